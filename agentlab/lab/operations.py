@@ -1,0 +1,7 @@
+"""The operational record."""
+
+from agentlab.lab.base import LabBase
+
+
+class OperationMethods(LabBase):
+    """The operational record."""

@@ -1,0 +1,7 @@
+"""Tuning an agent from human feedback."""
+
+from agentlab.lab.base import LabBase
+
+
+class TuningMethods(LabBase):
+    """Tuning an agent from human feedback."""

@@ -1,0 +1,1 @@
+"""Typed values and their limits. Nothing here touches the disk."""

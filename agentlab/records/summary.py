@@ -1,0 +1,141 @@
+"""What a set of spans adds up to. Every total that agentlab shows for a trace comes from here."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from agentlab.records.payload import to_json
+from agentlab.records.readable import request_text, response_text
+from agentlab.records.span import LABELS, Span, State
+
+_start_order = attrgetter("start_ns", "span_id")
+_labels = attrgetter(*LABELS, "tags_json")
+_NO_LABELS = (None,) * (len(LABELS) + 1)
+
+
+class Summary(msgspec.Struct, gc=False):
+    """One row of the trace list."""
+
+    trace_id: str
+    request: str | None
+    response: str | None
+    name: str
+    state: State
+    start_ns: int
+    duration_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    cost: float | None
+    span_count: int
+    error_spans: int
+    incomplete: bool
+    session_id: str | None
+    user_id: str | None
+    version: str | None
+    source: str | None
+    run_id: str | None
+    run_name: str | None
+    tags_json: str | None
+
+
+def merge(spans: Iterable[Span]) -> list[Span]:
+    """One copy of each span of a trace, by start time. A finished copy beats an unfinished one."""
+    kept: dict[str, Span] = {}
+    for span in spans:
+        held = kept.get(span.span_id)
+        if held is None or (held.state == "IN_PROGRESS" and span.state != "IN_PROGRESS"):
+            kept[span.span_id] = span
+    return sorted(kept.values(), key=_start_order)
+
+
+def heads(spans: Sequence[Span]) -> list[Span]:
+    """The spans that speak for the trace: those with no parent, else those whose parent is missing."""
+    roots = [span for span in spans if span.parent_id is None]
+    if roots:
+        return roots
+    ids = {span.span_id for span in spans}
+    return [span for span in spans if span.parent_id not in ids] or [spans[0]]
+
+
+def billed(spans: Sequence[Span]) -> list[Span]:
+    """The spans that tokens and cost are summed over: those with usage and no descendant with usage."""
+    used = [span for span in spans if span.input_tokens or span.output_tokens]
+    if len(used) < 2:
+        return used or [span for span in spans if span.input_tokens == 0 or span.output_tokens == 0]
+    parents = {span.span_id: span.parent_id for span in spans}
+    ancestors: set[str] = set()
+    for span in used:
+        parent = span.parent_id
+        while parent is not None and parent not in ancestors and parent != span.span_id:
+            ancestors.add(parent)
+            parent = parents.get(parent)
+    return [span for span in used if span.span_id not in ancestors]
+
+
+def summarise(spans: Sequence[Span]) -> Summary:
+    """Summarise the merged spans of one trace."""
+    top = heads(spans)
+    root = top[0]
+    states = [span.state for span in top]
+    state: State = "IN_PROGRESS" if "IN_PROGRESS" in states else "ERROR" if "ERROR" in states else "OK"
+    ends = [span.end_ns for span in top if span.end_ns is not None]
+    counted = billed(spans)
+    costs = [span.cost for span in counted if span.cost is not None]
+    return Summary(
+        root.trace_id,
+        _request(root, spans),
+        _response(top[-1], spans),
+        root.name,
+        state,
+        root.start_ns,
+        (max(ends) - root.start_ns) / 1e6 if len(ends) == len(top) else None,
+        _total([span.input_tokens for span in counted]),
+        _total([span.output_tokens for span in counted]),
+        _total([span.cached_tokens for span in counted]),
+        # One unpriced call makes the total unknown: a partial sum would look like the whole.
+        sum(costs) if costs and len(costs) == len(counted) else None,
+        len(spans),
+        len([span for span in spans if span.state == "ERROR"]),
+        any(span.dropped for span in spans),
+        *_trace_labels(root, spans),
+    )
+
+
+def _total(counts: list[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+def _request(root: Span, spans: Sequence[Span]) -> str | None:
+    text = request_text(root.inputs)
+    if text is not None:
+        return text
+    # A root such as an HTTP handler carries no payload; the question is on a span inside it.
+    return next(filter(None, (request_text(span.inputs) for span in _speakers(spans))), None)
+
+
+def _response(root: Span, spans: Sequence[Span]) -> str | None:
+    if root.outputs_json is not None or root.inputs_json is not None or root.state != "OK":
+        return response_text(root.outputs)
+    latest = sorted(_speakers(spans), key=lambda span: span.end_ns or 0, reverse=True)
+    return next(filter(None, (response_text(span.outputs) for span in latest)), None)
+
+
+def _speakers(spans: Sequence[Span]) -> list[Span]:
+    return [span for span in spans if span.kind not in ("tool", "retriever", "embedding")]
+
+
+def _trace_labels(root: Span, spans: Sequence[Span]) -> tuple[Any, ...]:
+    own: tuple[Any, ...] = _labels(root)
+    others = [found for found in map(_labels, spans) if found != own and found != _NO_LABELS]
+    if not others:
+        return own
+    *columns, _ = zip(own, *others, strict=True)
+    tags: dict[str, Any] = {}
+    for text in reversed([found[-1] for found in (own, *others) if found[-1]]):
+        tags.update(msgspec.json.decode(text))
+    firsts = (next((value for value in column if value is not None), None) for column in columns)
+    return (*firsts, to_json(tags) if tags else None)
