@@ -1,0 +1,112 @@
+"""One question to put to an agent, and what a good answer to it looks like."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from agentlab.records.payload import to_json, to_text
+
+if TYPE_CHECKING:
+    from agentlab.records.trace import Trace
+
+
+def digest(value: Any) -> str:
+    """A short, stable name for a JSON value."""
+    return hashlib.sha256(to_json(value).encode()).hexdigest()[:16]
+
+
+class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A failure to inject into a tool, which then does not run.
+
+    Attributes:
+        error: The tool raises an error with this message. Without it, the tool returns `result`.
+        times: How many calls fail before the tool works again; None for all of them.
+    """
+
+    tool: str
+    error: str | None = None
+    result: Any = None
+    times: int | None = None
+
+
+class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A test case. `case["column"]` reads any of its columns, the user's own included.
+
+    Attributes:
+        case_id: Made from the question, the earlier turns and the faults, unless given.
+        alternatives: Other answers that are as right as `expected`.
+        history: The earlier turns, as `{"role", "content"}` messages.
+        tags: Labels to break results down by, such as `intent`, `skill` and `boundary`.
+        facts: What a right answer must state.
+        tool_order: Tools that must be called in this order; other calls may come between them.
+        tool_arguments: For each tool, arguments that one of its calls must have.
+        group: Cases of one group, such as paraphrases, count as one cluster in statistics.
+        trace_id: The trace that the case was taken from.
+        columns: The user's own columns.
+    """
+
+    question: str
+    expected: str | None = None
+    case_id: str = ""
+    alternatives: list[str] = []
+    history: list[dict[str, Any]] = []
+    tags: dict[str, str] = {}
+    facts: list[str] = []
+    required_tools: list[str] = []
+    forbidden_tools: list[str] = []
+    tool_order: list[str] = []
+    tool_arguments: dict[str, dict[str, Any]] = {}
+    faults: list[Fault] = []
+    group: str | None = None
+    trace_id: str | None = None
+    columns: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if not self.case_id:
+            identity = [self.question.strip(), self.history, self.faults]
+            msgspec.structs.force_setattr(self, "case_id", digest(identity))
+
+    @classmethod
+    def from_trace(cls, trace: "Trace", expectations: dict[str, Any] | None = None) -> "Case":
+        """The case that a trace answered. Its expected answer is the expectation named `answer`."""
+        if expectations is None:
+            expectations = {a.name: a.value for a in trace.assessments if a.type == "expectation"}
+        expected = next((expectations[name] for name in EXPECTED_NAMES if name in expectations), None)
+        facts = expectations.get("expected_facts") or []
+        return cls(
+            question=trace.request or "",
+            expected=None if expected is None else to_text(expected),
+            facts=[to_text(fact) for fact in (facts if isinstance(facts, list) else [facts])],
+            tags={name: to_text(value) for name, value in trace.tags.items()},
+            group=trace.session_id,
+            trace_id=trace.trace_id,
+        )
+
+    @property
+    def answers(self) -> list[str]:
+        """Every answer that counts as right."""
+        return [] if self.expected is None else [self.expected, *self.alternatives]
+
+    @property
+    def cluster(self) -> str:
+        """The case's group, else its own id. A paraphrase's group is the cluster of its original."""
+        return self.group or self.case_id
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.columns:
+            return self.columns[name]
+        return getattr(self, name) if name in self.__struct_fields__ else self.tags[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+    def __repr__(self) -> str:
+        return f"Case({', '.join(f'{k}={v!r}' for k, v in msgspec.to_builtins(self).items())})"
+
+
+EXPECTED_NAMES = ("answer", "expected", "expected_answer", "expected_response", "ground_truth")
+"""The expectations on a trace that stand for its expected answer, in order of preference."""
