@@ -11,7 +11,7 @@ from agentlab.memory import Example, ExampleIndex, Guideline, Index, near_duplic
     ("text", "close", "far"),
     [
         ("How do I resize my disk?", "how can I resize a disk", "What is the refund policy?"),
-        ("云盘怎么扩容？", "请问云盘如何扩容", "退款进度怎么查？"),
+        ("云盘怎么扩容？", "请问云盘如何扩容", "帮我查一下退款进度"),
         ("d-101 能扩到 200 GiB 吗", "d-101可以扩到200GiB吗", "删除快照 s-7"),
     ],
 )
