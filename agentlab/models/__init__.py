@@ -1,0 +1,21 @@
+"""The one way to call a model: limiter, retries, reply cache and the embedded model."""
+
+from agentlab.models.cache import ReplyCache
+from agentlab.models.failures import BudgetError, ContextError, ReplyError
+from agentlab.models.model import Messages, Model
+from agentlab.models.registry import Models
+from agentlab.models.reply import Delta, Reply, Token, ToolCall
+
+__all__ = [
+    "BudgetError",
+    "ContextError",
+    "Delta",
+    "Messages",
+    "Model",
+    "Models",
+    "Reply",
+    "ReplyCache",
+    "ReplyError",
+    "Token",
+    "ToolCall",
+]

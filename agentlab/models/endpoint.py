@@ -1,0 +1,65 @@
+"""What all models at one URL share: the connections and the limit on calls at once."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    import httpx2
+
+DEFAULT_CONCURRENCY = 16
+
+
+class Endpoint:
+    """One per URL and process, so that agents, judges and online scoring draw on one quota."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.limit = DEFAULT_CONCURRENCY
+        self._holders: list[int] = []
+        self._paused_until = 0.0
+        self._changed = threading.Condition()
+
+    @cached_property
+    def http(self) -> "httpx2.Client":
+        import openai
+
+        # A proxy from the environment cannot reach this machine's loopback, and must not see its keys.
+        local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
+        return openai.DefaultHttpx2Client(trust_env=not local, follow_redirects=False)
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        """Wait for a turn. A thread that calls again while it reads a stream does not wait for itself."""
+        thread = threading.get_ident()
+        with self._changed:
+            while thread not in self._holders:
+                pause = self._paused_until - time.monotonic()
+                if pause <= 0 and len(self._holders) < self.limit:
+                    break
+                self._changed.wait(pause if pause > 0 else None)
+            self._holders.append(thread)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holders.remove(thread)
+                self._changed.notify_all()
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every caller, not only the one that was told to wait."""
+        with self._changed:
+            self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+
+_endpoints: dict[tuple[int, str], Endpoint] = {}
+
+
+def endpoint_at(url: str) -> Endpoint:
+    key = (os.getpid(), url)  # a forked child must not use its parent's sockets or locks
+    return _endpoints.get(key) or _endpoints.setdefault(key, Endpoint(url))

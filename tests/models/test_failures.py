@@ -1,0 +1,124 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import agentlab as al
+from agentlab.models import BudgetError, ContextError
+from tests.support.endpoint import Fail, Raw, Say
+
+PASSING = [
+    Fail(500),
+    Fail(429),
+    Say(drop=True),
+    Say("late", delay=5),
+    Raw("<html>Bad gateway</html>", "text/html"),
+    Raw('{"choices": [{"mess'),
+    Raw('{"choices": []}'),
+    Raw('{"choices": [{"message": {"content": 5}}]}'),
+    Raw('{"error": {"message": "overloaded"}}'),
+    Raw("[1]"),
+    Raw("data: {oops\n\n", "text/event-stream"),
+    Raw('data: {"error": {"message": "overloaded"}}\n\n', "text/event-stream"),
+]
+
+
+@pytest.mark.parametrize("failure", PASSING, ids=repr)
+def test_a_passing_failure_is_retried(endpoint, failure):
+    model = endpoint.model(timeout=0.5)
+    endpoint.queue(failure, "whole")
+    assert model.chat("Hi").text == "whole"
+    endpoint.queue(failure, "streamed")
+    assert list(model.stream("Hi"))[-1].reply.text == "streamed"
+
+
+def test_retries_end_in_an_error_that_names_endpoint_and_cause(endpoint):
+    endpoint.respond = Fail(503, "Overloaded")
+    with pytest.raises(
+        al.ModelError, match=rf"'scripted' at {endpoint.url} answered 503: Overloaded \(tried 3"
+    ):
+        endpoint.model(retries=2).chat("Hi")
+    assert len(endpoint.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        Say("one two", after=1, drop=True),
+        Raw('data: {"choices":[{"delta":{"content":"one "}}]}\n\n', "text/event-stream"),
+    ],
+)
+def test_a_stream_that_breaks_midway_is_an_error_and_repeats_nothing(endpoint, broken):
+    endpoint.queue(broken)
+    stream = endpoint.model().stream("Hi")
+    assert next(stream).text == "one "
+    with pytest.raises(al.ModelError, match=r"dropped|without a complete"):
+        next(stream)
+    assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("failure", "kind", "message"),
+    [
+        (Fail(401, "Bad key"), al.ModelError, "api_key="),
+        (Fail(404, "No such model"), al.ModelError, "/v1"),
+        (Fail(429, "Pay up", code="insufficient_quota"), al.ModelError, "Pay up"),
+        (Fail(429, "Come back tomorrow", retry_after=86400), al.ModelError, "tomorrow"),
+        (Fail(400, "Invalid 'temperature': decimal above maximum value."), al.ModelError, "temperature"),
+        (
+            Fail(400, "Reduce max_tokens or the messages", code="context_length_exceeded"),
+            ContextError,
+            "shorten",
+        ),
+        (Fail(400, "request (9000 tokens) exceeds the available context size"), ContextError, "9000"),
+        (Say(reasoning="Hmm", finish_reason="length"), BudgetError, "max_tokens"),
+        (Say("<think>Hmm, let me", finish_reason="length"), BudgetError, "max_tokens"),
+        (Say(finish_reason="content_filter"), al.ModelError, "filter"),
+    ],
+)
+def test_a_lasting_failure_is_reported_at_once(endpoint, failure, kind, message):
+    endpoint.queue(failure)
+    with pytest.raises(kind, match=message):
+        endpoint.model().chat("Hi", temperature=9, max_tokens=5)
+    assert len(endpoint.requests) == 1
+
+
+def test_parameters_that_a_reasoning_model_refuses_are_adapted_once(endpoint):
+    def respond(request):
+        for name in ("temperature", "max_tokens", "logprobs", "response_format"):
+            if name in request:
+                return Fail(400, f"Unsupported parameter: '{name}' is not supported with this model.")
+        return {"ok": True}
+
+    endpoint.respond = respond
+    model = endpoint.model()
+    for _ in range(2):
+        assert model.chat("Hi", temperature=0, max_tokens=9, logprobs=3, schema={"type": "object"}).json()
+    assert len(endpoint.requests) == 6
+    assert endpoint.requests[-1].keys() == {"model", "messages", "max_completion_tokens"}
+    assert '{"type":"object"}' in endpoint.requests[-1]["messages"][0]["content"]
+    assert model.adaptations["temperature"] == "dropped"
+    assert model.adaptations["max_tokens"] == "renamed to max_completion_tokens"
+
+
+def test_models_at_one_url_share_a_limit_and_wait_when_told_to(endpoint):
+    endpoint.delay = 0.01
+    arrivals = []
+    endpoint.queue(Fail(429, retry_after=1))
+    endpoint.respond = lambda request: arrivals.append(time.monotonic())
+    judges = [endpoint.model("a", concurrency=2), endpoint.model("b"), endpoint.model("c")]
+    start = time.monotonic()
+    with ThreadPoolExecutor(36) as pool:
+        replies = list(pool.map(lambda judge: judge.chat("Hi"), judges * 12))
+    assert (len(replies), len(endpoint.requests), endpoint.peak) == (36, 37, 2)
+    assert sum(arrival >= start + 1 for arrival in arrivals) > 18
+
+
+def test_a_call_inside_a_stream_and_an_abandoned_stream_do_not_block(endpoint):
+    model = endpoint.model(concurrency=1)
+    stream = model.stream("Hi")
+    next(stream)
+    assert model.chat("inner").text
+    stream.close()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(model.chat, "later").result(timeout=10).text
