@@ -1,8 +1,13 @@
 """What every part of the `Lab` handle shares."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentlab.store import Store
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class LabBase:
@@ -17,3 +22,7 @@ class LabBase:
     @property
     def read_only(self) -> bool:
         return self.store.read_only
+
+    def _views(self) -> "dict[str, Callable[[], pl.DataFrame]]":
+        """Further tables for `lab.sql`. Each area adds its own to those of `super()`."""
+        return {}

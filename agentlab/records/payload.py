@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -58,6 +58,26 @@ def parse_json(text: str) -> Any:
 def to_text(value: Any) -> str:
     """A string as itself, anything else as JSON."""
     return clean_text(value) if isinstance(value, str) else to_json(value)
+
+
+def map_leaves(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+    """Copy a JSON value with `change(key, leaf)` applied to each scalar; `key` is the nearest object key."""
+    if isinstance(value, dict):
+        return {name: map_leaves(item, change, str(name)) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change, key) for item in value]
+    return change(key, value)
+
+
+def map_json(text: str, change: Callable[[str, Any], Any]) -> str:
+    """`map_leaves` on JSON text. Text in which nothing changes is returned as it was."""
+    try:
+        value = _decode(text)
+        changed = map_leaves(value, change)
+    except RecursionError:
+        # Too deep to walk, so it is kept as one string: unreadable is better than unmasked.
+        return to_json(change("", text))
+    return text if changed == value else to_json(changed)
 
 
 def _describe(value: Any) -> str:

@@ -1,13 +1,15 @@
 """One step of an agent's work."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from agentlab.records.payload import from_json
 
 State = Literal["OK", "ERROR", "IN_PROGRESS"]
+Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 
 MAX_PAYLOAD = 128 * 1024 * 1024
 """Characters of JSON in one span's inputs, outputs, attributes or events."""
@@ -49,20 +51,20 @@ class Span(msgspec.Struct, kw_only=True, array_like=True, gc=False):
     name: str
     kind: str = "chain"
     state: State = "OK"
-    start_ns: int
-    end_ns: int | None = None
+    start_ns: Nanoseconds
+    end_ns: Nanoseconds | None = None
     error: str | None = None
     inputs_json: str | None = None
     outputs_json: str | None = None
     attributes_json: str | None = None
     events_json: str | None = None
     model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
     cost: float | None = None
-    dropped: int = 0
+    dropped: Count = 0
     session_id: str | None = None
     user_id: str | None = None
     version: str | None = None

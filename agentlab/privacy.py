@@ -1,0 +1,174 @@
+"""Masking of credentials, which is always on, and of personal data, which users choose."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentlab.errors import InputError
+from agentlab.records.payload import map_json, to_json, to_text
+from agentlab.records.span import PAYLOADS, Span
+
+MASK = "[REDACTED]"
+
+MARKERS = (
+    *("sk-", "sk_", "akia", "ltai", "aiza", "ghp_", "gho_", "ghs_", "github_pat", "glpat-", "xox", "hf_", "eyj"),
+    *("private key", "bearer ", "authorization", "cookie", "passw", "secret", "@", "密码", "密钥"),
+    *("_key", "-key", "apikey", "accesskey", "privatekey"),
+    *('token"', "token'", "token\\", "token=", "token:", "token "),
+)  # fmt: skip
+"""Lower-case text of which every credential holds at least one. Text with none skips the slow check."""
+
+_NAMES = (
+    r"(?:api|access|secret|private|account|subscription)[_-]key|(?:api|access|secret|private)key"
+    r"|(?:access|refresh|auth|api|id|session|security|bot|hf|github)[_-]?token"
+    r"|passw(?:or)?d|secret|authorization|cookie|密码|密钥"
+)
+_SECRET_KEY = re.compile(rf"(?:{_NAMES})$", re.IGNORECASE)
+_OPAQUE = re.compile(r"[\w.~+/=-]{16,}", re.ASCII)
+_SHAPES = re.compile(
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
+    r"sk-(?=[\w-]*(?:\d|[A-Za-z]{16}))[\w-]{12,}|sk_(?:live|test)_\w{16,}|AKIA[A-Z0-9]{16}|LTAI[A-Za-z0-9]{12,}"
+    r"|AIza[\w-]{35}|gh[pos]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}"
+    r"|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+    r")|-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=:,\\]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    re.ASCII,
+)
+# Each keeps its first group, which says what the value is, and masks the rest.
+_LABELLED = [
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        r"(\bbearer +)(?=[\w.~+/=-]*\d|[\w.~+/=-]{20})[\w.~+/=-]{8,}",
+        r"(authorization: *(?:basic|token) +)[\w.~+/=-]+",
+        r"(://[^\s:/@\"']*:)[^\s/@\"']+(?=@)",
+        rf"((?:{_NAMES})\\*[\"']? *[:=] *(\\*[\"']))(?:(?!\2).){{1,4096}}(?=\2)",
+        rf"((?:{_NAMES})=)[^\s\"'\\&,;)\[]+",
+        # After a colon, an ordinary word is prose ("password: required") and is left alone.
+        rf"((?:{_NAMES}) *[:：=] *)(?=[a-z]*[\d_@#$%^*+-])[\w@#$%^*+/=!.-]{{6,}}",
+        r"((?<![a-z_])token\\*[\"']? *[:=] *\\*[\"']?)[\w.~+/=-]{16,}",
+    )
+]
+
+_PERSONAL = re.compile(
+    r"(?P<EMAIL>(?<![\w.%+-])[\w.%+-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,})"
+    r"|(?<![A-Za-z0-9_])(?<!\d\.)(?:"
+    r"(?P<ID_NUMBER>[1-9]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx])"
+    r"|(?P<CARD>[2-6]\d{12,18}|[2-6]\d{3}(?:[ -]\d{4}){3}(?:[ -]\d{3})?|3\d{3}[ -]\d{6}[ -]\d{5})"
+    r"|(?P<PHONE>\+\d(?:[ ().-]{0,2}\d){7,14}|1[3-9]\d[ -]?\d{4}[ -]?\d{4}|0\d{2,3}-\d{7,8}"
+    r"|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[.-]\d{4})"
+    r")(?![A-Za-z0-9_])",
+    re.ASCII,
+)
+_HASH = re.compile(r"sha256:[0-9a-f]{64}")
+
+
+def may_hold_credentials(data: bytes) -> bool:
+    return any(map(data.lower().__contains__, _MARKER_BYTES))
+
+
+_MARKER_BYTES = [marker.encode() for marker in MARKERS]
+
+
+def mask_credentials(text: str) -> str:
+    """Replace API keys, tokens, private keys and labelled passwords in plain text."""
+    if not may_hold_credentials(text.encode(errors="replace")):
+        return text
+    text = _SHAPES.sub(MASK, text)
+    for pattern in _LABELLED:
+        text = pattern.sub(rf"\g<1>{MASK}", text)
+    return text
+
+
+def mask_credential_leaf(key: str, value: Any) -> Any:
+    """`mask_credentials` for one value of a payload, which its key may also give away."""
+    if isinstance(value, str):
+        named = _SECRET_KEY.search(key) or (key.lower() == "token" and _OPAQUE.fullmatch(value))
+        return MASK if named and value else mask_credentials(value)
+    return MASK if type(value) is int and key.lower().endswith(("password", "密码")) else value
+
+
+def mask_personal(text: str) -> str:
+    """Replace e-mail addresses and phone, card and Chinese identity numbers, each by its kind."""
+    return _PERSONAL.sub(_personal_mask, text)
+
+
+def _personal_mask(match: re.Match[str]) -> str:
+    if match.lastgroup == "CARD" and not _passes_luhn(match[0]):
+        return match[0]
+    return f"[{match.lastgroup}]"
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(character) for character in reversed(number) if character.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def _hashed(text: str) -> str:
+    return text if _HASH.fullmatch(text) else "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+class Privacy:
+    """What to remove from traces when they are recorded, loaded or exported.
+
+    Args:
+        personal: Mask e-mail addresses and phone, card and Chinese identity numbers.
+        patterns: Further regular expressions to mask.
+        hashes_only: Keep a SHA-256 in place of all content. Names, times, tokens and tags stay.
+    """
+
+    def __init__(
+        self, *, personal: bool = True, patterns: Sequence[str] = (), hashes_only: bool = False
+    ) -> None:
+        self.personal = personal
+        self.hashes_only = hashes_only
+        self.patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
+        try:
+            self._compiled = [re.compile(pattern) for pattern in self.patterns]
+        except re.error as error:
+            raise InputError(f"The pattern {error.pattern!r} is not a regular expression: {error}.") from None
+
+    def mask(self, text: str) -> str:
+        """The text with personal data and the patterns masked."""
+        for pattern in self._compiled:
+            text = pattern.sub(MASK, text)
+        return mask_personal(text) if self.personal else text
+
+    def text(self, text: str) -> str:
+        """The text as it may be kept: masked, or its hash."""
+        return _hashed(text) if self.hashes_only else self.mask(text)
+
+    def leaf(self, key: str, value: Any) -> Any:
+        """`mask` for one value of a payload. A phone number may be written as an integer."""
+        if isinstance(value, str):
+            return self.mask(value)
+        if type(value) is int and value >= 10**10 and (masked := self.mask(str(value))) != str(value):
+            return masked
+        return value
+
+    def apply(self, span: Span) -> Span:
+        """A copy of the span as it may be kept."""
+        changes: dict[str, Any] = {"name": self.mask(span.name), "error": span.error and self.text(span.error)}
+        for field in (*PAYLOADS, "tags_json"):
+            if (text := getattr(span, field)) is None:
+                continue
+            if not self.hashes_only or field == "tags_json":
+                changes[field] = map_json(text, self.leaf)
+            elif field in ("inputs_json", "outputs_json"):
+                changes[field] = to_json(_hashed(to_text(getattr(span, field.removesuffix("_json")))))
+            else:
+                changes[field] = map_json(text, self._hashed_leaf)
+        for field in ("user_id", "session_id"):
+            # A hash, where a mask would merge everyone into one user.
+            if (name := getattr(span, field)) and self.mask(name) != name:
+                changes[field] = _hashed(name)
+        return replace(span, **changes)
+
+    def _hashed_leaf(self, key: str, value: Any) -> Any:
+        if not isinstance(value, str) or key == "exception.type" or key.startswith("agentlab."):
+            return self.leaf(key, value)
+        return value if (key, value) == ("name", "exception") else _hashed(value)
+
+    def __repr__(self) -> str:
+        return f"Privacy(personal={self.personal}, patterns={self.patterns}, hashes_only={self.hashes_only})"

@@ -1,0 +1,146 @@
+"""Changes to the list of segments: adding, rolling the tail, merging, purging and sweeping.
+
+The caller holds the lab's segment lock, so files that the catalog does not list are left-overs.
+Files are written first and one transaction then lists them, so a kill at any point loses nothing.
+"""
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import polars as pl
+
+from agentlab.errors import StoreError
+from agentlab.pricing import Price, cost_of
+from agentlab.records.payload import to_json
+from agentlab.records.span import PAYLOADS, Span
+from agentlab.store.assessments import IN_LIST
+from agentlab.store.catalog import Catalog
+from agentlab.store.files import DIGEST
+from agentlab.store.segments import FILE_NAME, SUMMARY_SCHEMA, Segment, span_frame, summary_frame
+from agentlab.store.snapshot import Snapshot, Stored, among
+
+SMALL_BYTES = 24 << 20
+FULL_BYTES = 64 << 20
+MERGE_AT = 8
+
+
+def add(catalog: Catalog, snapshot: Snapshot, traces: Mapping[str, Sequence[Span]], tail_id: int = 0) -> None:
+    """Write whole traces as a segment, mask their older copies and drop the tail up to `tail_id`."""
+    older = snapshot.stored.places.filter(among(traces)).select("segment", "trace_id").rows()
+    spans, summaries = span_frame(traces.values()), summary_frame(traces.values())
+    new = [Segment.write(catalog.path / "segments", spans, summaries)] if traces else []
+    with catalog.transaction():
+        _replace(catalog, snapshot.stored, [], new)
+        catalog.run_many("insert into masks values (?, ?)", older)
+        catalog.run("delete from tail where id <= ?", [tail_id])
+
+
+def roll(catalog: Catalog, snapshot: Snapshot) -> None:
+    if snapshot.recent:
+        add(catalog, snapshot, snapshot.recent, snapshot.tail_id)
+
+
+def merge_small(catalog: Catalog, stored: Stored) -> None:
+    """Merge small segments, so that many small recordings read as fast as one bulk load."""
+
+    def live_bytes(segment: Segment) -> float:
+        return segment.bytes * (1 - len(stored.masks.get(segment.name, ())) / segment.traces)
+
+    small = sorted((s for s in stored.segments if live_bytes(s) < SMALL_BYTES), key=live_bytes)
+    if len(small) >= MERGE_AT:
+        parts: dict[Segment, tuple[pl.DataFrame, pl.DataFrame]] = {}
+        for segment in small:
+            if sum(map(live_bytes, parts)) < FULL_BYTES:
+                with suppress(StoreError):  # a damaged one stays as it is, for readers to report
+                    parts[segment] = _without(stored, segment, ())
+        new = _write(catalog, parts.values())
+        with catalog.transaction():
+            _replace(catalog, stored, parts, new)
+
+
+def unpriced(snapshot: Snapshot, model: str) -> list[str]:
+    """The traces in which a call to the model has no cost."""
+    calls = (pl.col("model") == model) & pl.col("cost").is_null()
+    found = pl.concat(snapshot.scan(lambda spans: spans.filter(calls).select("trace_id").collect()))
+    return found["trace_id"].unique(maintain_order=True).to_list()
+
+
+def reprice(catalog: Catalog, snapshot: Snapshot, trace_ids: list[str], prices: Mapping[str, Price]) -> None:
+    traces = {trace_id: spans for trace_id, (_, spans) in snapshot.stored.fetch(trace_ids).items()}
+    for spans in traces.values():
+        for span in spans:
+            if span.cost is None:
+                span.cost = cost_of(span, prices)
+    add(catalog, snapshot, traces)
+
+
+def purge(catalog: Catalog, snapshot: Snapshot, trace_ids: Collection[str]) -> set[str]:
+    """Erase traces from a lab whose tail is rolled. Returns the digests that they mentioned."""
+    stored, listed = snapshot.stored, [to_json(list(trace_ids))]
+    digests = _digests(snapshot, among(trace_ids))
+    old = [s for s in stored.segments if stored.summaries(s).select(among(trace_ids).any()).item()]
+    new = [made for s in old for made in _write(catalog, [_without(stored, s, trace_ids)])]
+    with catalog.transaction():
+        _replace(catalog, stored, old, new)
+        for (body,) in catalog.run(f"delete from records where trace_id {IN_LIST} returning body", listed):
+            digests.update(DIGEST.findall(body or ""))
+        catalog.run(f"delete from assessments where trace_id {IN_LIST}", listed)
+        catalog.bump("purges")
+    return digests
+
+
+def drop_unused_files(catalog: Catalog, snapshot: Snapshot, digests: set[str]) -> None:
+    folder = catalog.path / "files"
+    unused = {digest for digest in digests if (folder / digest).exists()}
+    if unused:
+        unused -= _digests(snapshot, pl.lit(True))
+        for (body,) in catalog.run("select body from records where body is not null"):
+            unused.difference_update(DIGEST.findall(body))
+    for digest in unused:
+        (folder / digest).unlink(missing_ok=True)
+
+
+def sweep(catalog: Catalog) -> None:
+    """Delete replaced segments and what killed writers left. A reader that misses a file reads again."""
+    listed = {name for (name,) in catalog.run("select name from segments")}
+    for path in (catalog.path / "segments").glob("*"):
+        if (found := FILE_NAME.fullmatch(path.name)) and found[1] not in listed:
+            with suppress(OSError):  # open elsewhere, on Windows; the next sweep takes it
+                path.unlink()
+    for path in (catalog.path / "files").glob("*.tmp"):
+        with suppress(OSError):  # these are written without the lock, so a young one may be in use
+            if path.stat().st_mtime < time.time() - 3600:
+                path.unlink()
+
+
+def _digests(snapshot: Snapshot, which: pl.Expr) -> set[str]:
+    mentions = [pl.col(field).str.extract_all(DIGEST.pattern) for field in PAYLOADS]
+
+    def find(spans: pl.LazyFrame) -> pl.DataFrame:
+        return pl.concat(spans.filter(which).select(digest=m.explode()) for m in mentions).drop_nulls().collect()
+
+    return {digest for frame in snapshot.scan(find) for digest in frame["digest"]}
+
+
+def _without(stored: Stored, segment: Segment, trace_ids: Collection[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    kept = ~among({*trace_ids, *stored.masks.get(segment.name, ())})
+    spans = segment.read(lambda scan: scan.filter(kept).collect())
+    return spans, stored.summaries(segment).filter(kept).select(*SUMMARY_SCHEMA)
+
+
+def _write(catalog: Catalog, parts: Collection[tuple[pl.DataFrame, pl.DataFrame]]) -> list[Segment]:
+    if not any(spans.height for spans, _ in parts):
+        return []
+    spans, summaries = (pl.concat(frames) for frames in zip(*parts, strict=True))
+    return [Segment.write(catalog.path / "segments", spans, summaries)]
+
+
+def _replace(catalog: Catalog, seen: Stored, old: Iterable[Segment], new: Iterable[Segment]) -> None:
+    if catalog.counter("segments") != seen.revision:
+        raise StoreError(f"Two processes changed {catalog.path} at once; its file system does not honour locks.")
+    for segment in old:
+        catalog.run("delete from segments where name = ?", [segment.name])
+        catalog.run("delete from masks where segment = ?", [segment.name])
+    catalog.run_many("insert into segments values (?, ?, ?)", [segment[1:] for segment in new])
+    catalog.bump("segments")
