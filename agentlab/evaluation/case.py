@@ -1,11 +1,14 @@
 """One question to put to an agent, and what a good answer to it looks like."""
 
 import hashlib
+import math
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from agentlab.records.payload import to_json, to_text
+from agentlab.records.readable import earlier_turns
+from agentlab.tables import cell_text
 
 if TYPE_CHECKING:
     from agentlab.records.trace import Trace
@@ -14,6 +17,14 @@ if TYPE_CHECKING:
 def digest(value: Any) -> str:
     """A short, stable name for a JSON value."""
     return hashlib.sha256(to_json(value).encode()).hexdigest()[:16]
+
+
+def as_text(value: Any) -> str | None:
+    """An answer or an expected answer as text, so that 4, 4.0 and "4" are all the same."""
+    if type(value).__module__ == "numpy":
+        value = value.tolist()
+    exact = isinstance(value, bool) or (isinstance(value, float) and math.isfinite(value) and value % 1)
+    return to_json(value) if exact else cell_text(value)
 
 
 class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -76,7 +87,10 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         facts = expectations.get("expected_facts") or []
         return cls(
             question=trace.request or "",
-            expected=None if expected is None else to_text(expected),
+            expected=as_text(expected),
+            history=[
+                {"content": turn.content, "role": turn.role} for turn in earlier_turns(trace.root.inputs)
+            ],
             facts=[to_text(fact) for fact in (facts if isinstance(facts, list) else [facts])],
             tags={name: to_text(value) for name, value in trace.tags.items()},
             group=trace.session_id,

@@ -150,8 +150,8 @@ def mean_of(frame: pl.DataFrame, column: str, bounds: tuple[float, float] | None
     )
     if cases.is_empty():
         return None, None, None
-    found = stats.mean_interval(cases[column].to_numpy(), cases["cluster"].to_numpy(), bounds=bounds)
-    return found.mean, found.low, found.high
+    clusters = cases["cluster"].rank("dense").to_numpy()
+    return stats.mean_interval(cases[column].to_numpy(), clusters=clusters, bounds=bounds)[:3]
 
 
 def _frame(**columns: tuple[Any, list[Any]]) -> pl.DataFrame:

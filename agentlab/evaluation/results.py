@@ -1,6 +1,8 @@
 """What is stored of a run: what it pinned, and one result for each case and trial."""
 
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -16,12 +18,15 @@ class Result(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     Attributes:
         trial: Counted from 0.
+        position: The place of the case in its set.
         error: Why the agent gave no answer: a crash, a timeout or a lost worker.
-        files: The files that the agent produced, each name with the digest of its content.
+        files: The files that the agent produced: each one's name and the digest of its content.
+        masked: Whether the stored answer differs from the one that was scored, for privacy.
     """
 
     case: Case
     trial: int = 0
+    position: int = 0
     trace_id: str
     answer: str | None = None
     error: str | None = None
@@ -31,7 +36,8 @@ class Result(msgspec.Struct, kw_only=True, omit_defaults=True):
     output_tokens: int | None = None
     cost: float | None = None
     session_id: str | None = None
-    files: dict[str, str] = {}
+    files: list[tuple[str, str]] = []
+    masked: bool = False
 
     @property
     def key(self) -> tuple[str, int]:
@@ -45,7 +51,8 @@ class RunInfo(msgspec.Struct, kw_only=True):
         version: The tag that `compare` finds it by.
         origin: Whether an agent ran, results were loaded, or stored traces were scored.
         parent_id: The run whose answers this one scored again.
-        agent_version: The number of the agent's version; None for a plain callable or an unsaved candidate.
+        agent: The name given in `lab.agent`; None for a plain callable.
+        agent_version: The number of the agent's version; None for an unsaved candidate.
         agent_digest: A hash of the agent's configuration, where it has one.
         dataset: None if the cases were not a named dataset.
         cases_digest: A hash of the cases that ran, expected answers included.
@@ -54,6 +61,8 @@ class RunInfo(msgspec.Struct, kw_only=True):
         environment: The user's `label` and settings. Runs compare only where these are equal.
         recorded: The commit and library versions. They never make runs incomparable.
         taught: The ids of the cases that the agent had been taught on, paraphrases included.
+        totals: `Run.totals` when the run last stopped, so that a list of runs reads no results.
+        summary: The rows of `Run.summary` at that time.
     """
 
     run_id: str = msgspec.field(default_factory=new_id)
@@ -78,3 +87,21 @@ class RunInfo(msgspec.Struct, kw_only=True):
     environment: dict[str, Any] = {}
     recorded: dict[str, str] = {}
     taught: list[str] = []
+    totals: dict[str, Any] = {}
+    summary: list[dict[str, Any]] = []
+
+
+def number_trials(results: Sequence[Result]) -> int:
+    """Give each result of a case its own trial number, and return the most trials that a case has."""
+    cases: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        cases[result.case.case_id].append(result)
+    for position, trials in enumerate(cases.values()):
+        last = max(result.trial for result in trials)
+        taken = set()
+        for result in trials:
+            if result.trial in taken:
+                result.trial = last = last + 1
+            taken.add(result.trial)
+            result.position = position
+    return max(map(len, cases.values()))

@@ -151,13 +151,13 @@ class Scorer:
             with tracing.untraced():
                 returned = self.function(**{name: given[name] for name in self.inputs})
                 if inspect.isawaitable(returned):
-                    from agentlab.agents.calling import wait
+                    from agentlab.agents import wait
 
                     returned = wait(returned)
             if self._several and isinstance(returned, Mapping):
                 missing = Score(error="The scorer gave no score of this name.")
-                return {name: self._read(returned.get(name, missing)) for name in self.names}
-            score = self._read(returned)
+                return {name: self.read(returned.get(name, missing)) for name in self.names}
+            score = self.read(returned)
         except (Exception, SystemExit) as error:
             score = Score(error=describe(error))
         if not self._several:
@@ -165,7 +165,8 @@ class Scorer:
         unbilled = replace(score, input_tokens=None, output_tokens=None, cost=None)
         return dict.fromkeys(self.names, unbilled) | {self.names[0]: score}
 
-    def _read(self, returned: Any) -> Score:
+    def read(self, returned: Any) -> Score:
+        """What the function returned as a checked score; a value that does not fit becomes an error."""
         if type(returned) is bool and self.kind in (None, "boolean"):
             return Score(returned)
         if isinstance(returned, tuple) and len(returned) == 2:

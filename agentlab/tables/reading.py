@@ -40,8 +40,7 @@ def read(
 ) -> Table:
     """Read a path, a file's bytes, a frame or dicts. A file's format is found from its content.
 
-    Args:
-        headers: Names of which the header has one. They find it below a title, and choose the sheet.
+    `headers` are names of which the header has one: they find it below a title, and choose the sheet.
     """
     if is_frame(source):
         return _from_records("The frame", frame_rows(source))
@@ -130,7 +129,7 @@ def _from_rows(
         row = {
             column: text
             for column, cell in zip(columns, cells, strict=False)
-            if cell and (text := cell.strip())
+            if cell and (text := cell.strip().replace("\r\n", "\n"))
         }
         if row and cells != header:
             rows.append(row)

@@ -24,10 +24,8 @@ def write(
 ) -> Path:
     """Write a frame as csv or xlsx, by the path's ending, or several as the sheets of one xlsx file.
 
-    Lists and structs become JSON. The file appears whole or not at all.
-
-    Args:
-        cut: Shorten text that is too long for an xlsx cell, with a mark, instead of refusing it.
+    Lists and structs become JSON. The file appears whole or not at all. Text too long for an xlsx cell
+    is refused or, with `cut`, shortened with a mark.
     """
     path = Path(path).expanduser()
     named = dict(frames) if isinstance(frames, Mapping) else {"Sheet1": frames}

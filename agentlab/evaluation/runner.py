@@ -1,0 +1,273 @@
+"""Doing what a run has left to do, and keeping each result as it comes."""
+
+import contextvars
+import queue
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from agentlab.errors import AgentlabWarning, InputError
+from agentlab.evaluation import ledger
+from agentlab.evaluation.attempt import INJECTED, Request
+from agentlab.evaluation.case import Case
+from agentlab.evaluation.placement import Placement
+from agentlab.evaluation.results import Result
+from agentlab.evaluation.run import Run
+from agentlab.evaluation.score import Score
+from agentlab.evaluation.scoring import Scorer
+from agentlab.pricing import cost_of
+from agentlab.progress import progress
+from agentlab.records.trace import Trace
+
+CONCURRENCY = 8
+
+# An answer is made durable before its worker goes on, so that a kill repeats no finished case. Past
+# the first few, answers that are cheaper to repeat than to wait for are written in batches instead.
+_ALWAYS_WAITED_FOR = 50
+_CHEAP_SECONDS = 0.005
+_BATCH_SECONDS = 0.1
+_BATCH = 500
+
+MASKED = "The stored answer is masked for privacy, so it cannot be scored again; evaluate afresh."
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The live half of a run, which is never stored."""
+
+    agent: Callable[..., Any] | None
+    scorers: Sequence[Scorer]
+    concurrency: int | None = None
+    timeout: float | None = None
+    isolate: bool = False
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        if self.concurrency is not None:
+            check_count("concurrency", self.concurrency)
+        if self.timeout is not None and not (
+            isinstance(self.timeout, int | float) and 0 < self.timeout < 1e9
+        ):
+            raise InputError(f"`timeout` is {self.timeout!r}; give seconds above 0, or None.")
+
+    def placement(self) -> Placement | None:
+        return Placement(self.agent, isolate=self.isolate, executor=self.executor) if self.agent else None
+
+    def threads(self) -> int:
+        if self.concurrency:
+            return self.concurrency
+        slots = sum(self.executor.nthreads().values()) if hasattr(self.executor, "nthreads") else 0
+        return max(CONCURRENCY, slots)
+
+
+class Job(NamedTuple):
+    """A case to run, or with `result` an answer that lacks some scores."""
+
+    case: Case
+    position: int
+    trial: int
+    result: Result | None = None
+
+
+def check_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
+        raise InputError(f"`{name}` is {value!r}; give a whole number from 1 up.")
+
+
+def unscored(result: Result, name: str, *, retry: bool) -> bool:
+    score = result.scores.get(name)
+    return result.error is None and (score is None or (retry and score.error is not None))
+
+
+def execute(run: Run, jobs: Sequence[Job], setup: Setup, placement: Placement | None, *, retry: bool) -> None:
+    """Work through the jobs. The caller holds the run's lock."""
+    run._setup = setup
+    try:
+        _Runner(run, setup, placement, retry).work(jobs)
+    except BaseException as error:
+        conclude(run, finished=False)
+        error.add_note(
+            f"Run {run.name!r} keeps its {len(run.records):,} of {run.info.total:,} results. To go on, "
+            f"use `resume=True` in `evaluate`, or `lab.get_run({run.run_id!r}).resume(...)`."
+        )
+        raise
+    conclude(run)
+
+
+def conclude(run: Run, *, finished: bool = True) -> None:
+    """Record what a run adds up to."""
+    crashed = [result for result in run.refresh().records if result.error is not None]
+    updates = [
+        ledger.Update(
+            result, scored=[name for name, score in result.scores.items() if score.value is not None]
+        )
+        for result in crashed
+    ]
+    totals, summary = run.totals, run.summary.to_dicts()
+    with run.store.transaction():
+        ledger.write_scores(run.store, run.info, updates)
+        run.info = ledger.change(
+            run.store,
+            run.run_id,
+            state="finished" if finished else "interrupted",
+            metrics=run.info.metrics,
+            totals=totals,
+            summary=summary,
+        )
+
+
+class _Runner:
+    """Worker threads answer and score; the calling thread alone writes, and takes the interrupt."""
+
+    def __init__(self, run: Run, setup: Setup, placement: Placement | None, retry: bool) -> None:
+        self._store, self._info = run.store, run.info
+        self._setup, self._placement, self._retry = setup, placement, retry
+        labels = {"version": run.version, "run_id": run.run_id, "run_name": run.name}
+        self._labels = {name: value for name, value in labels.items() if value is not None}
+        self._prices = run.store.prices()
+        self._updates: queue.SimpleQueue[tuple[ledger.Update, threading.Event | None]] = queue.SimpleQueue()
+        self._unwritten: list[tuple[ledger.Update, threading.Event | None]] = []
+        self._wake = threading.Event()
+        self._taking = threading.Lock()
+        self._stopped = False
+        self._failure: BaseException | None = None
+        self._done: list[None] = []
+        self._not_injected: set[str] = set()
+
+    def work(self, jobs: Sequence[Job]) -> None:
+        pending = self._with_traces(jobs)
+        threads = [
+            threading.Thread(target=contextvars.copy_context().run, args=[self._serve, pending], daemon=True)
+            for _ in range(min(self._setup.threads(), len(jobs)))
+        ]
+        with progress(self._info.name, total=len(jobs), unit="case") as bar:
+            try:
+                for thread in threads:
+                    thread.start()
+                shown = 0
+                while len(self._done) < len(jobs) and self._failure is None:
+                    self._wake.wait(_BATCH_SECONDS)
+                    self._wake.clear()
+                    self._write()
+                    bar.update(-shown + (shown := len(self._done)))
+            finally:
+                self._stopped = True
+                if self._placement:
+                    self._placement.stop()
+                self._write()
+        if self._failure:
+            raise self._failure
+        if self._not_injected:
+            warnings.warn(
+                f"No call was made to the tools {sorted(self._not_injected)} in some cases that inject a fault "
+                'there. Faults reach only the tools of `lab.agent` and functions with `@al.trace(kind="tool")`.',
+                AgentlabWarning,
+                stacklevel=6,
+            )
+
+    def _write(self) -> None:
+        while not self._updates.empty():
+            self._unwritten.append(self._updates.get())
+        if self._unwritten:
+            ledger.write(self._store, self._info, [update for update, _ in self._unwritten])
+            written, self._unwritten = self._unwritten, []
+            for _, durable in written:
+                if durable:
+                    durable.set()
+
+    def _hand_in(self, update: ledger.Update, *, wait: bool) -> None:
+        if self._stopped:
+            return
+        durable = threading.Event() if wait or self._updates.qsize() > _BATCH else None
+        self._updates.put((update, durable))
+        if durable:
+            self._wake.set()
+            while not (durable.wait(_BATCH_SECONDS) or self._stopped):
+                pass
+
+    def _with_traces(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Job, Trace | None]]:
+        # A judge finds the lab's reply cache through the trace.
+        needed = any("trace" in scorer.inputs for scorer in self._setup.scorers)
+        traces = self._store.get_traces(job.result.trace_id for job in jobs if job.result)
+        for number, job in enumerate(jobs):
+            yield number, job, next(traces) if needed and job.result else None
+
+    def _serve(self, pending: Iterator[tuple[int, Job, Trace | None]]) -> None:
+        try:
+            while not self._stopped and self._failure is None:
+                with self._taking:
+                    taken = next(pending, None)
+                if taken is None:
+                    break
+                self._do(*taken)
+                self._done.append(None)
+        except BaseException as error:
+            self._failure = self._failure or error
+        self._wake.set()
+
+    def _do(self, number: int, job: Job, trace: Trace | None) -> None:
+        if job.result:
+            wanted = any("files" in scorer.inputs for scorer in self._setup.scorers)
+            files = {name: self._store.files.get(digest) for name, digest in job.result.files if wanted}
+            self._score(ledger.Update(job.result, again=True), trace, files, stored=True)
+            return
+        assert self._placement
+        started = time.monotonic()
+        done = self._placement.run(Request(job.case, self._labels, self._setup.timeout))
+        careful = number < _ALWAYS_WAITED_FOR or time.monotonic() - started > _CHEAP_SECONDS
+        if self._stopped:
+            return
+        for span in done.spans:
+            if span.model in self._prices:
+                span.cost = cost_of(span, self._prices)
+        trace = Trace([span for span in done.spans if span.trace_id == done.spans[0].trace_id], self._store)
+        injected = {span.name for span in done.spans if INJECTED in (span.attributes_json or "")}
+        self._not_injected.update({fault.tool for fault in job.case.faults if not done.error} - injected)
+        result = Result(
+            case=job.case,
+            trial=job.trial,
+            position=job.position,
+            answer=done.answer if done.error is None else None,
+            error=done.error,
+            files=[(name, self._store.files.put(data)) for name, data in done.files.items()],
+            **measures(trace),
+        )
+        update = ledger.Update(result, done.spans)
+        if careful and result.error is None and self._setup.scorers:
+            self._hand_in(update, wait=True)
+            update, careful = ledger.Update(result), False
+        self._score(update, trace, done.files, wait=careful)
+
+    def _score(
+        self,
+        update: ledger.Update,
+        trace: Trace | None,
+        files: dict[str, bytes],
+        *,
+        stored: bool = False,
+        wait: bool = False,
+    ) -> None:
+        result = update.result
+        fresh: dict[str, Score] = {}
+        for scorer in self._setup.scorers:
+            names = [name for name in scorer.names if unscored(result, name, retry=self._retry)]
+            if self._stopped:
+                return
+            if names and stored and result.masked:
+                fresh |= dict.fromkeys(names, Score(error=MASKED))
+            elif names or not scorer.applies(result.case):
+                scores = scorer.score(result.case, result.answer, trace, files)
+                fresh |= {name: scores[name] for name in names or scores}
+        scored = replace(result, scores=result.scores | fresh)
+        self._hand_in(update._replace(result=scored, scored=fresh), wait=wait)
+
+
+def measures(trace: Trace) -> dict[str, Any]:
+    """The fields of a result that come from its trace."""
+    names = ("trace_id", "duration_ms", "input_tokens", "output_tokens", "cost", "session_id")
+    return {name: getattr(trace, name) for name in names}
