@@ -5,6 +5,7 @@ import hashlib
 import msgspec
 
 from agentlab.errors import InputError
+from agentlab.records.assessment import Value
 
 
 class Example(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -14,7 +15,7 @@ class Example(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         answer: For an agent, the answer to imitate. For a judge, the answer that was judged.
         reason: What the person said about it.
         verdict: For a judge, the person's label.
-        expected: For a judge, the reference that the answer was held against.
+        evidence: For a judge, what else it was shown, such as the expected answer, as (name, text) pairs.
         case_id: The case it came from, which must never retrieve it while under evaluation.
         group: That case's paraphrase group, likewise.
         sources: Ids of the reviews or assessments behind it.
@@ -23,8 +24,8 @@ class Example(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     question: str
     answer: str
     reason: str | None = None
-    verdict: bool | None = None
-    expected: str | None = None
+    verdict: Value | None = None
+    evidence: tuple[tuple[str, str], ...] = ()
     case_id: str | None = None
     group: str | None = None
     trace_id: str | None = None
