@@ -11,7 +11,7 @@ import { t } from "./language.js";
  * @property {number} [limit] In characters. Longer text is marked, never cut.
  * @property {number} [rows] Makes it a text area.
  * @property {boolean} [required]
- * @property {string[]} [suggestions]
+ * @property {string[] | Promise<string[]>} [suggestions]
  * @property {(text: string) => string | false | undefined} [check] Says what is wrong with a text.
  * @property {(text: string) => void} [oninput]
  */
@@ -40,8 +40,14 @@ export function field(label, options = {}) {
   );
   input.setAttribute("aria-describedby", problem.id);
   if (suggestions) {
-    const offered = suggestions.map((value) => h("option", { value }));
-    input.setAttribute("list", element.appendChild(h("datalist", { id: `${id}-list` }, offered)).id);
+    const list = element.appendChild(h("datalist", { id: `${id}-list` }));
+    input.setAttribute("list", list.id);
+    const offer = (/** @type {string[]} */ values) =>
+      fill(
+        list,
+        values.map((value) => h("option", { value })),
+      );
+    Promise.resolve(suggestions).then(offer, () => offer([]));
   }
 
   /** @param {boolean} final An empty box is a problem only once the user tries to send it. */
@@ -84,9 +90,12 @@ export function allValid(group) {
  * A form that Ctrl+Enter or its Save button sends, once at a time. A failure is shown above the
  * buttons, and what was typed stays.
  * @param {import("./dom.js").Child} content
- * @param {{save: () => unknown, cancel?: () => void, label?: string}} actions
+ * @param {{save: () => unknown, cancel?: () => void, label?: string, failed?: string}} actions
  */
-export function form(content, { save, cancel, label = t("Save", "保存") }) {
+export function form(
+  content,
+  { save, cancel, label = t("Save", "保存"), failed = t("Not saved. ", "未保存。") },
+) {
   const failure = h("div.contents");
   const send = h("button.button.primary", { type: "submit", title: "Ctrl+Enter" }, label);
   const leave = cancel && h("button.button", { type: "button", onclick: cancel }, t("Cancel", "取消"));
@@ -99,7 +108,7 @@ export function form(content, { save, cancel, label = t("Save", "保存") }) {
       fill(failure);
       await save();
     } catch (error) {
-      fill(failure, notice(`${t("Not saved. ", "未保存。")}${messageOf(error)}`));
+      fill(failure, notice(failed + messageOf(error)));
     }
     send.ariaBusy = null;
   };

@@ -5,19 +5,26 @@ import { t } from "./language.js";
 
 /**
  * A button that is replaced by a picture, a player or a download link. Nothing travels until it is pressed.
- * @param {string} type A media type.
+ * @param {string} type A media type; empty for bare base64, which is most often a picture.
  * @param {() => string | Promise<string>} locate Gives a data URI, or a reference to a file of the lab.
  */
 export function media(type, locate) {
+  const name = type || t("attachment", "附件");
+  const picture = !type || type.startsWith("image/");
   async function load() {
     const found = await locate();
-    const src = found.startsWith("data:") ? found : await call("media", { reference: found });
-    if (type.startsWith("image/")) fill(element, h("img", { src, alt: type }));
+    const data = found.startsWith("data:") ? found : await call("media", { reference: found });
+    const src = data.startsWith("data:") ? data : `data:application/octet-stream;base64,${data}`;
+    const offer = () =>
+      fill(element, h("a", { href: src, download: "attachment" }, t(`Download ${name}`, `下载 ${name}`)));
+    if (picture) fill(element, h("img", { src, alt: name, onerror: offer }));
     else if (type.startsWith("audio/")) fill(element, h("audio", { src, controls: true }));
     else if (type.startsWith("video/")) fill(element, h("video", { src, controls: true }));
-    else fill(element, h("a", { href: src, download: "attachment" }, t(`Download ${type}`, `下载 ${type}`)));
+    else offer();
   }
-  const mark = type.startsWith("image/") ? "image" : "file";
-  const element = h("span.media", button(t(`Show ${type}`, `显示 ${type}`), load, { icon: mark }));
+  const element = h(
+    "span.media",
+    button(t(`Show ${name}`, `显示 ${name}`), load, { icon: picture ? "image" : "file" }),
+  );
   return element;
 }

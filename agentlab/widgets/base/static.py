@@ -6,12 +6,9 @@ from html import escape
 from typing import Any
 
 from agentlab.records.payload import to_text
+from agentlab.widgets.base.values import preview
 
 _CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap"'
-
-
-def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 def heading(title: str, note: str = "") -> str:
@@ -36,4 +33,4 @@ def facts(pairs: Iterable[tuple[str, Any]], *, limit: int = 2_000) -> str:
 def _cell(tag: str, value: Any, limit: int) -> str:
     if isinstance(value, datetime):
         value = f"{value:%Y-%m-%d %H:%M:%S %Z}"
-    return f"<{tag} {_CELL}>{'' if value is None else escape(shorten(to_text(value), limit))}</{tag}>"
+    return f"<{tag} {_CELL}>{'' if value is None else escape(preview(to_text(value), limit))}</{tag}>"

@@ -39,6 +39,7 @@ import { t } from "./language.js";
 
 /**
  * One page of rows; put it in a `div.scroll`. The arrow keys move, Space selects and Enter opens.
+ * After changing `selected` yourself, call `markSelection` on the result.
  * @template Row
  * @param {TableOptions<Row>} options
  */
@@ -108,7 +109,7 @@ export function table(options) {
   const style = `min-width: ${least}px`;
   const element = h("table.table", { ariaLabel: options.label, style }, h("thead", head), h("tbody", body));
   markSelection();
-  return element;
+  return Object.assign(element, { markSelection });
 }
 
 /**

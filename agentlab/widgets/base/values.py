@@ -19,7 +19,16 @@ _PROSE = 20_000  # of a text that is shown as Markdown
 _MORE = 100_000  # of a string, each time more is asked for
 _HELD = 200
 
-_MEDIA = re.compile(r"(?:agentlab-media:|data:)([\w.+-]+/[\w.+-]+);\S+")
+MEDIA = re.compile(
+    r"agentlab-media:([\w.+/-]*);[0-9a-f]{64}|data:([\w.+/-]+)[\w;=.-]*;base64,[\w+/=]+", re.ASCII
+)
+"""A reference to one of the lab's files, or a data URI. The group that matches is the media type."""
+
+
+def preview(text: str, limit: int) -> str:
+    """The start of a text, with only the type of any media in it."""
+    text = MEDIA.sub(lambda found: f"[{found[1] or found[2] or 'binary'}]", text)
+    return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 class Values:
@@ -58,7 +67,7 @@ class Values:
         self._held.move_to_end(key)
         value = self._held[key]
         for position in path:
-            value = _decoded(value)
+            value = decoded(value)
             value = list(value.values())[position] if isinstance(value, dict) else value[position]
         return value
 
@@ -70,11 +79,11 @@ class _Tree:
 
     def node(self, value: Any, *, start: int = 0, limit: int = _CHARACTERS, depth: int = 0) -> dict[str, Any]:
         self.room -= 1
-        quoted, value = isinstance(value, str), _decoded(value)
+        quoted, value = isinstance(value, str), decoded(value)
         if isinstance(value, str):
-            if media := _MEDIA.fullmatch(value):
+            if media := MEDIA.fullmatch(value):
                 self.cut = True
-                return {"type": "media", "text": media[1]}
+                return {"type": "media", "text": media[1] or media[2] or ""}
             self.cut |= len(value) > start + limit
             return {"type": "string", "text": value[start : start + limit], "size": len(value)}
         if not isinstance(value, dict | list):
@@ -94,7 +103,7 @@ class _Tree:
         return {"type": kind, "items": items, "size": len(value), "quoted": quoted}
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
     """Frameworks often put JSON inside a string, where it is unreadable."""
     return parse_json(value) if isinstance(value, str) and value.startswith(("{", "[")) else value
 

@@ -1,0 +1,1 @@
+"""Cards and forms for assessments, and the labelling pass."""

@@ -1,0 +1,1 @@
+"""One trace: its overview, its span tree and each span."""

@@ -1,0 +1,91 @@
+"""The kernel's side of `view.js`, for every widget that can open a trace."""
+
+from functools import lru_cache
+from typing import Any, Literal
+
+from agentlab.records.messages import Message, as_messages
+from agentlab.records.readable import earlier_turns
+from agentlab.records.trace import Trace
+from agentlab.store import Store
+from agentlab.widgets.assessments.editing import Assessing
+from agentlab.widgets.base import Language
+from agentlab.widgets.explorer import payloads, tree
+
+_RETRIEVALS = 10
+
+
+class Browsing(Assessing):
+    """A widget whose script may call `openTrace`."""
+
+    def __init__(
+        self, store: Store | None, *, author: str | None = None, language: Language | None = None
+    ) -> None:
+        self._open: Trace | None = None
+        self._searchable = lru_cache(maxsize=1)(tree.searchable)
+        super().__init__(store, author=author, language=language)
+
+    def _trace(self, trace_id: str) -> Trace:
+        if self._open is None or self._open.trace_id != trace_id:
+            self._open = self._store.get_trace(trace_id)
+        return self._open
+
+    def _exchange(self, trace: Trace) -> dict[str, Any]:
+        """What was asked and answered."""
+        show, inputs = self._values.show, trace.root.inputs
+        context = _context(trace)
+        retrievals = [span for span in trace.find(kind="retriever") if span.outputs_json][:_RETRIEVALS]
+        has_more = isinstance(inputs, dict | list) and (len(inputs) > 1 or trace.request is None)
+        return {
+            "id": trace.trace_id,
+            "name": trace.name,
+            "state": trace.state,
+            "error": trace.root.error,
+            "request": None if trace.request is None else show(trace.request),
+            "response": None if trace.response is None else show(trace.response),
+            "context": payloads.chat(context, self._values) if context else None,
+            "retrieved": [{"name": span.name, "value": show(span.outputs)} for span in retrievals],
+            "inputs": show(inputs) if has_more else None,
+        }
+
+    def _explored(self, trace: Trace) -> dict[str, Any]:
+        self._open = trace
+        return {
+            **self._exchange(trace),
+            **{name: getattr(trace, name) for name in ("tokens", "cost", "version", "incomplete", "tags")},
+            "inputTokens": trace.input_tokens,
+            "outputTokens": trace.output_tokens,
+            "duration": trace.duration_ms,
+            "started": trace.request_time,
+            "session": trace.session_id,
+            "user": trace.user_id,
+            "run": trace.run_name,
+            "stored": self._lab_store is not None,
+            "spans": tree.columns(trace),
+            "assessments": self._on_assessments(trace.trace_id),
+        }
+
+    def _on_open_trace(self, trace_id: str) -> dict[str, Any]:
+        return self._explored(self._store.get_trace(trace_id))
+
+    def _on_span(self, trace_id: str, span_id: str) -> dict[str, Any]:
+        return payloads.span_details(self._trace(trace_id).span(span_id), self._values)
+
+    def _on_messages(
+        self, trace_id: str, span_id: str | None, part: Literal["inputs", "outputs"], end: int
+    ) -> dict[str, Any]:
+        trace = self._trace(trace_id)
+        messages = as_messages(getattr(trace.span(span_id), part)) if span_id else _context(trace)
+        return payloads.chat(messages or [], self._values, end)
+
+    def _on_search_spans(self, trace_id: str, keyword: str) -> list[str]:
+        keyword = keyword.lower()
+        return [
+            span_id for span_id, text in self._searchable(self._trace(trace_id)).items() if keyword in text
+        ]
+
+
+def _context(trace: Trace) -> list[Message]:
+    """The instructions that the first model call had, and the turns before the request."""
+    prompts = (as_messages(span.inputs) for span in (trace.root, *trace.find(kind="llm")[:1]))
+    system = [message for prompt in prompts for message in prompt or [] if message.role == "system"]
+    return system[:1] + earlier_turns(trace.root.inputs)
