@@ -30,7 +30,9 @@ class MissingExtraError(AgentlabError, ImportError):
 
     @classmethod
     def of(cls, feature: str, extra: str) -> "MissingExtraError":
-        return cls(f'{feature} needs the `{extra}` extra. In your clone of agentlab: pip install ".[{extra}]"')
+        return cls(
+            f'{feature} needs the `{extra}` extra. In your clone of agentlab: pip install ".[{extra}]"'
+        )
 
 
 class AgentlabWarning(UserWarning):

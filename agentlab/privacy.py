@@ -14,8 +14,8 @@ from agentlab.records.span import PAYLOADS, Span
 MASK = "[REDACTED]"
 
 MARKERS = (
-    *("sk-", "sk_", "akia", "ltai", "aiza", "ghp_", "gho_", "ghs_", "github_pat", "glpat-", "xox", "hf_", "eyj"),
-    *("private key", "bearer ", "authorization", "cookie", "passw", "secret", "@", "密码", "密钥"),
+    *("sk-", "sk_", "akia", "ltai", "aiza", "ghp_", "gho_", "ghs_", "github_pat", "glpat-", "xox", "hf_"),
+    *("eyj", "private key", "bearer ", "authorization", "cookie", "passw", "secret", "@", "密码", "密钥"),
     *("_key", "-key", "apikey", "accesskey", "privatekey"),
     *('token"', "token'", "token\\", "token=", "token:", "token "),
 )  # fmt: skip
@@ -47,6 +47,7 @@ _LABELLED = [
         rf"((?:{_NAMES})=)[^\s\"'\\&,;)\[]+",
         # After a colon, an ordinary word is prose ("password: required") and is left alone.
         rf"((?:{_NAMES}) *[:：=] *)(?=[a-z]*[\d_@#$%^*+-])[\w@#$%^*+/=!.-]{{6,}}",
+        r"(_token=)[\w.~+/=-]{16,}",
         r"((?<![a-z_])token\\*[\"']? *[:=] *\\*[\"']?)[\w.~+/=-]{16,}",
     )
 ]
@@ -149,7 +150,10 @@ class Privacy:
 
     def apply(self, span: Span) -> Span:
         """A copy of the span as it may be kept."""
-        changes: dict[str, Any] = {"name": self.mask(span.name), "error": span.error and self.text(span.error)}
+        changes: dict[str, Any] = {
+            "name": self.mask(span.name),
+            "error": span.error and self.text(span.error),
+        }
         for field in (*PAYLOADS, "tags_json"):
             if (text := getattr(span, field)) is None:
                 continue

@@ -64,7 +64,9 @@ class LabelMethods(LabBase):
     ) -> Assessment:
         """Change the fields given. The earlier version stays in the history; `author` is who edited."""
         given = {"name": name, "value": value, "rationale": rationale}
-        return labelling.edit(self.store, assessment_id, {k: v for k, v in given.items() if v is not ...}, author)
+        return labelling.edit(
+            self.store, assessment_id, {k: v for k, v in given.items() if v is not ...}, author
+        )
 
     def delete_assessment(self, assessment_id: str) -> None:
         """Withdraw an assessment. It stays in the history."""

@@ -68,7 +68,13 @@ class TraceMethods(LabBase):
             offset: Rows to skip.
         """
         return self.store.traces(
-            where, search=search, search_in=search_in, sort=sort, descending=descending, limit=limit, offset=offset
+            where,
+            search=search,
+            search_in=search_in,
+            sort=sort,
+            descending=descending,
+            limit=limit,
+            offset=offset,
         )
 
     def spans(

@@ -21,6 +21,12 @@ LABELS = ("session_id", "user_id", "version", "source", "run_id", "run_name")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+def trace_key(trace_id: object) -> str:
+    """A trace id as it is stored: MLflow's `tr-<hex>` and the same id from OTLP name one trace."""
+    text = str(trace_id)
+    return text[3:] if len(text) == 35 and text.startswith("tr-") else text
+
+
 def utc(nanoseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
 

@@ -52,7 +52,9 @@ class AssessmentFrame:
         values = _decoded(frame["value"])
         types = types_of(values)
         shared = len(types) < 2 and kind_of(types) != "json"
-        return frame.with_columns(value=typed_column(values, types) if shared else pl.Series(values, dtype=pl.Object))
+        return frame.with_columns(
+            value=typed_column(values, types) if shared else pl.Series(values, dtype=pl.Object)
+        )
 
 
 class _Values:

@@ -78,7 +78,9 @@ class Assessments:
 
     def history(self, assessment_id: str | None = None) -> list[Assessment]:
         """Every version of one assessment, or of all of them, in the order written."""
-        return self._select("1") if assessment_id is None else self._select("assessment_id = ?", assessment_id)
+        return (
+            self._select("1") if assessment_id is None else self._select("assessment_id = ?", assessment_id)
+        )
 
     def of_trace(self, trace_id: str) -> list[Assessment]:
         return self.of_traces([trace_id])

@@ -174,7 +174,9 @@ class Catalog:
 
 def _why_read_only(folder: Path, catalog: Path, asked: bool) -> str | None:
     if folder.is_file():
-        raise InputError(f"{folder} is a file, and a lab is a folder. To read traces from it, use `lab.load`.")
+        raise InputError(
+            f"{folder} is a file, and a lab is a folder. To read traces from it, use `lab.load`."
+        )
     if asked:
         return "it was opened with read_only=True"
     for path in (folder, catalog):

@@ -105,7 +105,9 @@ class Frames:
         found = self.snapshot.scan(lambda spans: searching.in_spans(spans, text).select("trace_id").collect())
         in_spans = pl.col("trace_id").is_in(pl.concat(found)["trace_id"].unique().implode())
         named = pl.col("trace_id") == text.lower().removeprefix("tr-")
-        return self.plain.select(in_spans | named | searching.in_text(text, "request", "response")).to_series()
+        return self.plain.select(
+            in_spans | named | searching.in_text(text, "request", "response")
+        ).to_series()
 
     def page(
         self, rows: pl.Series | None, sort: str, descending: bool, limit: int | None, offset: int
@@ -131,7 +133,9 @@ class Frames:
         if group in GROUPS and name:
             return self.column(group, name, None)
         if sort not in self.plain.columns:
-            raise InputError(f"Cannot sort by {sort!r}; give a label or one of {', '.join(self.plain.columns)}.")
+            raise InputError(
+                f"Cannot sort by {sort!r}; give a label or one of {', '.join(self.plain.columns)}."
+            )
         return self.plain[sort]
 
     def traces(self, rows: pl.Series | None = None, wanted: Callable[[str], bool] = bool) -> pl.DataFrame:
@@ -168,7 +172,11 @@ class Frames:
             if condition is None:
                 return spans.select(columns).slice(0, limit).collect()
             mask = condition.mask(spans)
-            return spans.select(columns).collect().filter(mask) if mask.any() else spans.select(columns).clear().collect()
+            return (
+                spans.select(columns).collect().filter(mask)
+                if mask.any()
+                else spans.select(columns).clear().collect()
+            )
 
         parts: list[pl.DataFrame] = []
         for part in self.snapshot.scan(read):

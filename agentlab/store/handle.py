@@ -16,7 +16,7 @@ from agentlab import privacy as masking
 from agentlab.errors import NotFoundError, StoreError
 from agentlab.pricing import Price
 from agentlab.records.payload import map_json
-from agentlab.records.span import Span
+from agentlab.records.span import Span, trace_key
 from agentlab.records.trace import Trace
 from agentlab.store import intake
 from agentlab.store.assessments import Assessments
@@ -234,17 +234,20 @@ class Store:
     def reader(self) -> "Reader":
         """The reader, once this process's recordings are written."""
         self._flush_for_reading()
+        if self._reader.tail_bytes >= ROLL_BYTES and not self.read_only:
+            self._tail_grew = True  # its writers are forked children, which cannot roll it
+            self.tidy()
         return self._reader
 
     def has_trace(self, trace_id: str) -> bool:
-        return self.reader.read(lambda snapshot: snapshot.has(trace_id))
+        return self.reader.read(lambda snapshot: snapshot.has(trace_key(trace_id)))
 
     def get_trace(self, trace_id: str) -> Trace:
         return next(self.get_traces([trace_id]))
 
     def get_traces(self, trace_ids: Iterable[str]) -> Iterator[Trace]:
         """Whole traces in the order asked, read a batch at a time."""
-        for batch in _batches(trace_ids):
+        for batch in _batches(map(trace_key, trace_ids)):
             found = self.reader.read(lambda snapshot: snapshot.fetch(batch))  # noqa: B023
             for trace_id in batch:
                 if trace_id not in found:
@@ -266,7 +269,9 @@ class Store:
         offset: int = 0,
     ) -> Page:
         found = self.reader.query(
-            lambda frames: frames.page(frames.matching(where, search, search_in), sort, descending, limit, offset)
+            lambda frames: frames.page(
+                frames.matching(where, search, search_in), sort, descending, limit, offset
+            )
         )
         return Page(*found)
 
@@ -285,7 +290,9 @@ class Store:
     def assessment_frame(self, where: str | None = None) -> "pl.DataFrame":
         return self._reader.assessments.matching(where)
 
-    def sql(self, query: str, extra: Mapping[str, Callable[[], "pl.DataFrame"]] | None = None) -> "pl.DataFrame":
+    def sql(
+        self, query: str, extra: Mapping[str, Callable[[], "pl.DataFrame"]] | None = None
+    ) -> "pl.DataFrame":
         return self.reader.sql(query, extra or {})
 
     def __repr__(self) -> str:

@@ -4,7 +4,15 @@ import getpass
 from typing import Any
 
 from agentlab.errors import InputError
-from agentlab.records.assessment import Assessment, AssessmentType, Source, check_name, check_rationale, check_value
+from agentlab.records.assessment import (
+    Assessment,
+    AssessmentType,
+    Source,
+    check_name,
+    check_rationale,
+    check_value,
+)
+from agentlab.records.span import trace_key
 from agentlab.store.handle import Store
 
 _CHECKS = {"name": check_name, "value": check_value, "rationale": check_rationale}
@@ -33,7 +41,7 @@ def add(
     if source not in ("human", "judge", "code"):
         raise InputError(f"The source is {source!r}; give 'human', 'judge' or 'code'.")
     assessment = Assessment(
-        trace_id=trace_id,
+        trace_id=trace_key(trace_id),
         span_id=span_id,
         type=type,
         source=source,
@@ -44,7 +52,7 @@ def add(
     )
     if span_id is not None:
         store.get_trace(trace_id).span(span_id)
-    elif not isinstance(trace_id, str) or not store.has_trace(trace_id):
+    elif not store.has_trace(trace_id):
         raise store.no_such_trace(trace_id)
     store.assessments.add([assessment])
     return assessment

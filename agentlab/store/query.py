@@ -1,39 +1,22 @@
-"""Filters and SQL, run by DuckDB over Polars frames.
-
-A query is parsed first. The tree says which columns to hand over, and lets `scores.x = false`
-become a comparison with a column that holds only the boolean values of `x`.
-"""
+"""Filters and SQL, run by DuckDB over Polars frames. The parse tree says which columns to hand over."""
 
 import copy
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
-from typing import Any, Protocol
 
 import duckdb
 import polars as pl
 
 from agentlab.errors import InputError
-from agentlab.store.labels import GROUPS, Kind
+from agentlab.store.binding import Labels, Node, bind_labels, column_names, nodes
+from agentlab.store.labels import GROUPS
 
-Node = dict[str, Any]
 Source = Callable[[Callable[[str], bool]], pl.DataFrame]
 """Makes a frame, given a test of which columns are needed."""
 
 MAX_FILTER = 100_000
-_LITERALS: dict[str, Kind] = {"BOOLEAN": "boolean", "INTEGER": "number", "NUMERIC": "number", "STRING": "text"}
-_TEXT_TESTS = {"~~", "!~~", "~~*", "!~~*", "~~~", "contains", "starts_with", "ends_with", "regexp_matches"}
-
-
-class Labels(Protocol):
-    """Where `group.name` gets its values, in the row order of the frame that is queried."""
-
-    def label(self, names: list[str]) -> tuple[str, str] | None: ...
-
-    def kind(self, group: str, name: str) -> Kind: ...
-
-    def column(self, group: str, name: str, kind: Kind | None) -> pl.Series: ...
 
 
 @cache
@@ -77,70 +60,10 @@ def _parse(sql: str) -> Node:
     return dict(json.loads(_call("json_serialize_sql", sql)))
 
 
-def _nodes(tree: Any) -> Iterator[Node]:
-    stack = [tree]
-    while stack:
-        item = stack.pop()
-        if isinstance(item, dict):
-            yield item
-            stack += item.values()
-        elif isinstance(item, list):
-            stack += item
-
-
-def _names(tree: Any) -> set[str]:
-    found = (node.get("column_names") or node.get("using_columns") or () for node in _nodes(tree))
-    return {name.lower() for names in found for name in names}
-
-
-def _label(node: Node, labels: Labels) -> tuple[str, str] | None:
-    return labels.label(node["column_names"]) if node.get("class") == "COLUMN_REF" else None
-
-
-def _operands(node: Node, labels: Labels) -> list[tuple[Node, Kind | None]]:
-    """The children of an expression, each with the kind of value that the expression wants of it."""
-
-    def kind(other: Node) -> Kind | None:
-        label = _label(other, labels)
-        found = labels.kind(*label) if label else _LITERALS.get(other.get("literal", {}).get("kind"))
-        return None if found == "json" else found
-
-    match node:
-        case {"class": "COMPARISON", "left": left, "right": right}:
-            return [(left, kind(right)), (right, kind(left))]
-        case {"class": "BETWEEN", "input": value, "lower": other} | {
-            "type": "COMPARE_IN" | "COMPARE_NOT_IN",
-            "children": [value, other, *_],
-        }:
-            return [(value, kind(other))]
-        case {"class": "CONJUNCTION", "children": children} | {"type": "OPERATOR_NOT", "children": children}:
-            return [(child, "boolean") for child in children]
-        case {"class": "CAST", "child": value, "type_expr": {"type_name": "BOOLEAN"}} | {
-            "where_clause": dict(value)
-        }:
-            return [(value, "boolean")]
-        case {"function_name": name, "arguments": [first, *_]} if name in _TEXT_TESTS:
-            return [(first["expression"], "text")]
-    return []
-
-
-def _bind_labels(tree: Node, labels: Labels) -> dict[str, tuple[str, str, Kind | None]]:
-    """Point each `group.name` in the tree at a hidden column, and say what each of those holds."""
-    wanted = {id(child): kind for node in _nodes(tree) for child, kind in _operands(node, labels)}
-    shown = {id(item) for node in _nodes(tree) for item in node.get("select_list", ())}
-    columns: dict[tuple[str, str, Kind | None], str] = {}
-    for node in _nodes(tree):
-        if label := _label(node, labels):
-            kind = wanted.get(id(node))
-            key = (*label, None if kind == labels.kind(*label) else kind)
-            node["column_names"][-2:] = [columns.setdefault(key, f"__label_{len(columns)}_")]
-            if id(node) in shown:
-                node["alias"] = node["alias"] or label[1]
-    return {name: key for key, name in columns.items()}
-
-
 def _explain(error: Exception) -> str:
-    return re.sub(r"^\w+(?: \w+)? Error: ", "", str(error).split("\n\nLINE")[0]).strip()
+    return re.sub(
+        r"^\w+(?: \w+)? Error: ", "", re.split(r"\n+LINE |\s+Candidate functions", str(error))[0]
+    ).strip()
 
 
 class Filter:
@@ -157,17 +80,17 @@ class Filter:
         condition = statements[0]["node"].pop("where_clause", None)
         expected = _parse("select 1 from rows")["statements"]
         del expected[0]["node"]["where_clause"]
-        kinds = {node.get("class") for node in _nodes(condition)}
+        kinds = {node.get("class") for node in nodes(condition)}
         if statements != expected or kinds & {"SUBQUERY", "WINDOW", "STAR", "PARAMETER"}:
             raise self._mistake("a filter is one condition on a row; for anything more, use `lab.sql`")
 
     def mask(self, frame: pl.DataFrame | pl.LazyFrame, labels: Labels | None = None) -> pl.Series:
         """Which rows match. Only the columns that the condition names are read."""
         tree = copy.deepcopy(self._tree)
-        extra = [labels.column(*key).alias(name) for name, key in _bind_labels(tree, labels).items()] if labels else []
+        extra = [binding.column for binding in bind_labels(tree, labels)] if labels else []
         select = tree["statements"][0]["node"]
         select["select_list"], select["where_clause"] = [select["where_clause"]], None
-        names, schema = _names(tree), frame.collect_schema()
+        names, schema = column_names(tree), frame.collect_schema()
         columns = [name for name in schema if name.lower() in names] or schema.names()[:1]
         rows = frame.select(columns)
         rows = rows.collect() if isinstance(rows, pl.LazyFrame) else rows
@@ -176,7 +99,10 @@ class Filter:
             matches = _run(sql, {"rows": rows.hstack(extra)}, sandboxed=True).to_series()
         except (duckdb.Error, pl.exceptions.ComputeError) as error:
             if unknown := re.search(r'Referenced (?:column|table) "(.*?)" (?:was )?not found', str(error)):
-                known = [*schema, *(f"{group}.<name>" for group in GROUPS if labels and labels.label([group, "x"]))]
+                known = [
+                    *schema,
+                    *(f"{group}.<name>" for group in GROUPS if labels and labels.label([group, "x"])),
+                ]
                 raise self._mistake(
                     f"there is no column {unknown[1]!r}. Text goes in single quotes. "
                     f"The columns are {', '.join(name for name in known if not name.startswith('_'))}"
@@ -203,17 +129,17 @@ def filter_frame(frame: pl.DataFrame, where: str | None) -> pl.DataFrame:
 def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels) -> pl.DataFrame:
     """Run a statement over the named sources; `labels` belongs to the one called `traces`."""
     tree = _parse(sql)
-    nodes = list(_nodes(tree))
-    tables = {node["table_name"].lower() for node in nodes if node.get("type") == "BASE_TABLE"}
+    parts = list(nodes(tree))
+    tables = {node["table_name"].lower() for node in parts if node.get("type") == "BASE_TABLE"}
     if tree["error"]:  # only plain selects have a tree; DuckDB itself runs or rejects the rest
         tables = set(re.findall(r"\w+", sql.lower()))
-    aliases = tables | {node["alias"].lower() for node in nodes if "sample" in node and "alias" in node}
-    bare = {node["column_names"][-1].lower() for node in nodes if node.get("class") == "COLUMN_REF"}
-    hidden = {}
+    aliases = tables | {node["alias"].lower() for node in parts if "sample" in node and "alias" in node}
+    bare = {node["column_names"][-1].lower() for node in parts if node.get("class") == "COLUMN_REF"}
+    hidden = []
     if "traces" in tables and not tree["error"] and not (aliases | bare) & set(GROUPS):
-        hidden = _bind_labels(tree, labels)
-    whole_rows = tree["error"] or bare & aliases or any(_takes_every_column(node) for node in nodes)
-    names = _names(tree)
+        hidden = bind_labels(tree, labels)
+    whole_rows = tree["error"] or bare & aliases or any(_takes_every_column(node) for node in parts)
+    names = column_names(tree)
     frames = {
         name: source(lambda column: bool(whole_rows) or column.lower() in names)
         for name, source in sources.items()
@@ -221,15 +147,14 @@ def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels) -> pl.DataF
     }
     try:
         if hidden:
-            extra = [labels.column(*key).alias(name) for name, key in hidden.items()]
-            frames["traces"] = frames["traces"].hstack(extra)
+            frames["traces"] = frames["traces"].hstack([binding.column for binding in hidden])
             sql = _call("json_deserialize_sql", json.dumps(tree))
         result = _run(sql, frames, sandboxed=False)
     except (duckdb.Error, pl.exceptions.ComputeError) as error:
         hint = f" The tables are {', '.join(sources)}." if isinstance(error, duckdb.CatalogException) else ""
         raise InputError(f"Cannot run the query: {_explain(error)}{hint}") from None
-    spelt = {name: f"{group}.{label}" for name, (group, label, _) in hidden.items()}
-    return pl.DataFrame([_tidied(column, spelt) for column in result if column.name not in hidden])
+    spelt = {column.name: spelling for column, spelling in hidden}
+    return pl.DataFrame([_tidied(column, spelt) for column in result if column.name not in spelt])
 
 
 def _takes_every_column(node: Node) -> bool:

@@ -27,6 +27,11 @@ class Reader:
         self._newest = Newest(catalog)
         self.assessments = AssessmentFrame(catalog)
 
+    @property
+    def tail_bytes(self) -> int:
+        """The size of the tail when it was last read."""
+        return self._snapshot.tail_bytes if self._snapshot else 0
+
     def read(self, work: Callable[[Snapshot], T]) -> T:
         while True:
             snapshot = None

@@ -11,7 +11,9 @@ from agentlab.store.handle import Store
 def purge(store: Store, where: str | None, older_than: timedelta | None) -> int:
     store.check_writable()
     if older_than is None and not (where and where.strip()):
-        raise InputError('Say what to purge: a filter, `older_than=timedelta(days=30)`, or "true" for everything.')
+        raise InputError(
+            'Say what to purge: a filter, `older_than=timedelta(days=30)`, or "true" for everything.'
+        )
     traces = store.traces(where)
     if older_than is not None:
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):

@@ -72,7 +72,9 @@ class Segment(NamedTuple):
                 segment.file("spans"),
                 lambda file: spans.write_parquet(file, statistics=False, row_group_size=rows),
             )
-            write_durably(segment.file("traces"), lambda file: summaries.write_parquet(file, statistics=False))
+            write_durably(
+                segment.file("traces"), lambda file: summaries.write_parquet(file, statistics=False)
+            )
         except pl.exceptions.PolarsError as error:
             raise StoreError(f"Cannot write a segment in {folder}: {error}") from error
         return segment

@@ -39,13 +39,17 @@ class Stored:
     def __init__(self, catalog: Catalog, previous: "Stored | None") -> None:
         folder = catalog.path / "segments"
         self.revision = catalog.counter("segments")
-        self.segments = [Segment(folder, *row) for row in catalog.run("select * from segments order by rowid")]
+        self.segments = [
+            Segment(folder, *row) for row in catalog.run("select * from segments order by rowid")
+        ]
         self.masks: dict[str, set[str]] = defaultdict(set)
         for name, trace_id in catalog.run("select segment, trace_id from masks"):
             self.masks[name].add(trace_id)
         self.settled = False
         known = previous._summaries if previous else {}
-        self._summaries: dict[str, pl.DataFrame] = {s.name: known[s.name] for s in self.segments if s.name in known}
+        self._summaries: dict[str, pl.DataFrame] = {
+            s.name: known[s.name] for s in self.segments if s.name in known
+        }
 
     def summaries(self, segment: Segment) -> pl.DataFrame:
         """All of a segment's trace rows, masked or not, with where their spans lie."""
@@ -110,6 +114,9 @@ class Snapshot:
             after = previous.tail_id if previous else 0
             self._rows = catalog.run("select id, spans from tail where id > ? order by id", [after])
         self.tail_id: int = self._rows[-1][0] if self._rows else after
+        self.tail_bytes: int = sum(len(blob) for _, blob in self._rows) + (
+            previous.tail_bytes if previous else 0
+        )
         self._previous = previous
         self.recent: dict[str, list[Span]] = dict(previous.recent) if previous else {}
         self.superseded: dict[str, str] = dict(previous.superseded) if previous else {}

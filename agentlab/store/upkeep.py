@@ -118,12 +118,16 @@ def _digests(snapshot: Snapshot, which: pl.Expr) -> set[str]:
     mentions = [pl.col(field).str.extract_all(DIGEST.pattern) for field in PAYLOADS]
 
     def find(spans: pl.LazyFrame) -> pl.DataFrame:
-        return pl.concat(spans.filter(which).select(digest=m.explode()) for m in mentions).drop_nulls().collect()
+        return (
+            pl.concat(spans.filter(which).select(digest=m.explode()) for m in mentions).drop_nulls().collect()
+        )
 
     return {digest for frame in snapshot.scan(find) for digest in frame["digest"]}
 
 
-def _without(stored: Stored, segment: Segment, trace_ids: Collection[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _without(
+    stored: Stored, segment: Segment, trace_ids: Collection[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     kept = ~among({*trace_ids, *stored.masks.get(segment.name, ())})
     spans = segment.read(lambda scan: scan.filter(kept).collect())
     return spans, stored.summaries(segment).filter(kept).select(*SUMMARY_SCHEMA)
@@ -138,7 +142,9 @@ def _write(catalog: Catalog, parts: Collection[tuple[pl.DataFrame, pl.DataFrame]
 
 def _replace(catalog: Catalog, seen: Stored, old: Iterable[Segment], new: Iterable[Segment]) -> None:
     if catalog.counter("segments") != seen.revision:
-        raise StoreError(f"Two processes changed {catalog.path} at once; its file system does not honour locks.")
+        raise StoreError(
+            f"Two processes changed {catalog.path} at once; its file system does not honour locks."
+        )
     for segment in old:
         catalog.run("delete from segments where name = ?", [segment.name])
         catalog.run("delete from masks where segment = ?", [segment.name])

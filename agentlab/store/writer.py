@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from agentlab.errors import InputError
 from agentlab.records.span import Span
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Writer:
             count, self._bytes = len(self._queue), 0
             batch = [self._queue.popleft() for _ in range(count)]
             try:
-                self._store.append([*(snapshot() for snapshot in unfinished.values()), *batch])
+                self._append([*(snapshot() for snapshot in unfinished.values()), *batch])
             except BaseException:
                 self._queue.extendleft(reversed(batch))
                 self._bytes += sum(map(_size, batch))
@@ -80,7 +81,17 @@ class Writer:
                 _log.warning("agentlab lost %d spans while it could not write.", self._lost)
             self._failing, self._lost = False, 0
 
-    def _wake(self) -> None:
+    def _append(self, spans: list[Span]) -> None:
+        try:
+            self._store.append(spans)
+        except InputError as error:  # one span that can never be stored must not hold up the rest
+            if len(spans) == 1:
+                _log.warning("agentlab left out a span: %s", error)
+            else:
+                self._append(spans[: len(spans) // 2])
+                self._append(spans[len(spans) // 2 :])
+
+    def _wake(self, *, or_write: bool = True) -> None:
         if self._waking.locked() or not self._waking.acquire(blocking=False):
             return
         try:
@@ -89,11 +100,12 @@ class Writer:
             threading.Thread(target=self._work, name="agentlab-writer", daemon=False).start()
         except RuntimeError:
             self._waking.release()
-            self._write()
+            if or_write:
+                self._write()
 
     def _work(self) -> None:
         # Joining the main thread is a sleep that ends early when the interpreter exits.
-        threading.main_thread().join(BATCH_SECONDS * (10 if self._failing else 1))
+        threading.main_thread().join(BATCH_SECONDS * (30 if self._failing else 1))
         with self._store.catalog.lock:
             self._waking.release()
         self._write()
@@ -105,5 +117,6 @@ class Writer:
             if not self._failing:
                 _log.warning("agentlab cannot save spans and keeps them in memory to try again: %s", error)
             self._failing = True
+            self._wake(or_write=False)
         else:
             self._store.tidy()

@@ -121,6 +121,7 @@ class _Iteration:
         self.scope = current_scope()
         self._live = target.start(self.scope, args, kwargs)
         self._chunks: list[Any] = []
+        self.stopped = False
         self.inside = Carried(self.scope, self._live.context)
 
     def keep(self, chunk: Any) -> Any:
@@ -135,7 +136,7 @@ class _Iteration:
         if self._chunks:
             text = all(isinstance(chunk, str) for chunk in self._chunks)
             self._live.outputs = "".join(self._chunks) if text else self._chunks
-        self._live.end(error)
+        self._live.end(GeneratorExit() if self.stopped else error)
 
 
 def _stand_in(result: Any) -> Generator[Any, Any, None]:
@@ -193,6 +194,8 @@ def _async_generator(target: _Target) -> Callable[..., Any]:
                         await source.aclose()
                     raise
                 except BaseException as error:
+                    # A cancellation here is the consumer's, or an event loop ending after a `break`.
+                    iteration.stopped = type(error).__name__ == "CancelledError"
                     step = source.athrow(error)
 
     return traced

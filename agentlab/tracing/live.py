@@ -16,7 +16,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 from opentelemetry import context as otel
-from opentelemetry.trace import StatusCode, Tracer, set_span_in_context
+from opentelemetry.trace import StatusCode, set_span_in_context
 
 from agentlab.errors import InputError
 from agentlab.records.payload import clean_text, from_json, to_json
@@ -35,7 +35,17 @@ _forks = 0
 class LiveSpan:
     """A span being recorded. Outside any recording it accepts everything and keeps nothing."""
 
-    __slots__ = ("_attributes", "_events", "_forks", "_outer", "_record", "_sdk", "context", "parent", "scope")
+    __slots__ = (
+        "_attributes",
+        "_events",
+        "_forks",
+        "_outer",
+        "_record",
+        "_sdk",
+        "context",
+        "parent",
+        "scope",
+    )
 
     def __init__(self, scope: Scope, name: str, kind: str, inputs: Any = None) -> None:
         self.scope = scope
@@ -226,7 +236,7 @@ def span(
 
 
 def open_span() -> LiveSpan | None:
-    live: Any = (otel.get_current() or _open_origin() or {}).get(_KEY)
+    live: Any = otel.get_value(_KEY, otel.get_current() or _open_origin())
     return live if live is not None and live.is_open else None
 
 
@@ -248,7 +258,7 @@ def _is_worker_process() -> bool:
 
 
 @cache
-def _tracer() -> Tracer:
+def _tracer() -> Any:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
     from opentelemetry.sdk.trace.id_generator import IdGenerator
@@ -266,7 +276,9 @@ def _tracer() -> Tracer:
         resource=Resource.get_empty(),
         shutdown_on_exit=False,
         id_generator=Ids(),
-        span_limits=SpanLimits(max_span_attributes=unlimited, max_events=unlimited, max_attribute_length=unlimited),
+        span_limits=SpanLimits(
+            max_span_attributes=unlimited, max_events=unlimited, max_attribute_length=unlimited
+        ),
     )
     # OTEL_SDK_DISABLED is often set to silence a framework's telemetry; this recording was asked for.
     provider._disabled = False

@@ -83,7 +83,12 @@ class _Call:
         return result
 
     def _tap(self, response: Any) -> None:
-        read, read_async, close, close_async = response.iter_bytes, response.aiter_bytes, response.close, response.aclose
+        read, read_async, close, close_async = (
+            response.iter_bytes,
+            response.aiter_bytes,
+            response.close,
+            response.aclose,
+        )
 
         def iter_bytes(*args: Any, **kwargs: Any) -> Iterator[bytes]:
             with self._reading_body():

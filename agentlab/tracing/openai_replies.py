@@ -65,5 +65,7 @@ def _response(events: list[Json]) -> Json:
     reply: Json = next((event["response"] for event in reversed(events) if event.get("response")), {})
     text = "".join(event["delta"] for event in events if event.get("type") == "response.output_text.delta")
     if text and not reply.get("output"):
-        reply["output"] = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]
-    return reply | {"error": event for event in events if event.get("type") == "error"}
+        reply["output"] = [
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+        ]
+    return reply | {"error": events[-1]} if events[-1].get("type") == "error" else reply

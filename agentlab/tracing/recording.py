@@ -95,7 +95,10 @@ def capture(**labels: Any) -> Iterator[list[Span]]:
     _instrument()
     spans: list[Span] = []
     try:
-        with Carried(current_scope(), otel.Context()), _within(sink=spans, labels=_joined({}, _span_fields(labels))):
+        with (
+            Carried(current_scope(), otel.Context()),
+            _within(sink=spans, labels=_joined({}, _span_fields(labels))),
+        ):
             yield spans
     finally:
         for span in spans[:]:
@@ -153,11 +156,15 @@ def _instrument() -> None:
 
 
 def _span_fields(labels: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {name: clean_text(str(value)) for name, value in labels.items() if value is not None and name != "tags"}
+    fields = {
+        name: clean_text(str(value)) for name, value in labels.items() if value is not None and name != "tags"
+    }
     if tags := labels.get("tags"):
         if not isinstance(tags, Mapping):
             raise InputError(f"`tags` is {tags!r:.80}; give a mapping such as {{'env': 'dev'}}.")
-        kept = {k: v for k, v in tags.items() if v is not None and not (isinstance(v, float) and math.isnan(v))}
+        kept = {
+            k: v for k, v in tags.items() if v is not None and not (isinstance(v, float) and math.isnan(v))
+        }
         fields["tags_json"] = to_json(kept)
     return fields
 

@@ -76,7 +76,8 @@ standing: list[Standing] = []
 
 
 def current_scope() -> Scope:
-    if scope := scope_var.get():
+    scope = scope_var.get()
+    if scope:
         return scope
     thread = threading.current_thread()
     scope, _ = getattr(thread, "_agentlab_origin", (None, None))
@@ -131,10 +132,13 @@ def in_context(function: Callable[P, R]) -> Callable[P, R]:
 @functools.cache
 def follow_threads() -> None:
     """Make thread pools and new threads continue the trace of the code that uses them."""
-    submit, start = ThreadPoolExecutor.submit, threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+    start = threading.Thread.start
 
     @functools.wraps(submit)
-    def submit_in_context(self: ThreadPoolExecutor, fn: Callable[..., R], /, *args: Any, **kwargs: Any) -> Any:
+    def submit_in_context(
+        self: ThreadPoolExecutor, fn: Callable[..., R], /, *args: Any, **kwargs: Any
+    ) -> Any:
         if type(self).__name__ == "InterpreterPoolExecutor":  # it pickles its tasks
             return submit(self, fn, *args, **kwargs)
         scope = current_scope()
@@ -152,5 +156,5 @@ def follow_threads() -> None:
             self._agentlab_origin = (scope, otel.get_current())  # type: ignore[attr-defined]
         start(self)
 
-    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign, assignment]
     threading.Thread.start = start_in_context  # type: ignore[method-assign]
