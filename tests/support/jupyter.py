@@ -17,8 +17,10 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 REPOSITORY = Path(__file__).parents[2]
-PATIENCE = 120
-"""Seconds. Every wait is for a condition, so only a failing test takes this long."""
+# Seconds for starting up, and for one step of a test. Every wait is for a condition, so only a
+# failure takes this long.
+PATIENCE = 240
+STEP = float(os.environ.get("AGENTLAB_TEST_STEP", "60"))
 
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -81,6 +83,10 @@ class Notebook:
     def run(self, code):
         """Run statements in the kernel, outside any cell."""
         self._execute(textwrap.dedent(code), "None")
+
+    def start(self, code):
+        """Make the kernel run statements, and return without waiting for them."""
+        self.page.evaluate(f"(request) => void ({EXECUTE})(request)", [textwrap.dedent(code), "None"])
 
     def value(self, expression):
         """The JSON value of an expression in the kernel."""
@@ -183,7 +189,7 @@ def open_notebook(folder, *, scale=1):
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(metadata=kernel), folder / "test.ipynb")
     token = secrets.token_hex()
-    expect.set_options(timeout=PATIENCE * 250)
+    expect.set_options(timeout=STEP * 1000)
     with sync_playwright() as playwright:
         try:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -204,5 +210,5 @@ def open_notebook(folder, *, scale=1):
             page.goto(f"{address}/lab/tree/test.ipynb?token={token}")
             notebook.prepare()
             page.evaluate("jupyterapp.shell.collapseLeft()")
-            page.set_default_timeout(PATIENCE * 250)
+            page.set_default_timeout(STEP * 1000)
             yield notebook

@@ -41,9 +41,9 @@ export default defineWidget((root, /** @type {Pass} */ first, signal) => {
    * @param {object} [values]
    */
   async function move(name, values) {
-    moving++;
+    view.ariaBusy = String(++moving > 0);
     await attempt(view, () => call(name, values));
-    moving--;
+    view.ariaBusy = String(--moving > 0);
   }
   const step = (/** @type {number} */ by) => move("step", { by });
   const reread = () => call("step", { by: 0 }, { slow: true }).catch(() => {});

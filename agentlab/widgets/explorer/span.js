@@ -31,7 +31,7 @@ export function tokenSplit({ inputTokens, outputTokens, cachedTokens }) {
 function spanFacts(span) {
   return facts([
     [t("Duration", "耗时"), duration(span.duration)],
-    [t("Started", "开始时间"), time(span.started)],
+    [t("Started", "开始时间"), h("span", { title: time(span.started) }, time(span.started).slice(11))],
     [t("Model", "模型"), span.model],
     [t("Tokens", "Token 数"), tokenSplit(span)],
     [t("Cost", "费用"), span.cost !== null && money(span.cost)],

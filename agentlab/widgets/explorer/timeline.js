@@ -178,7 +178,7 @@ export function timeline(traceId, spans, initial, onselect) {
   });
 
   const search = latestCall();
-  const keyword = searchBox(t("Filter spans by keyword", "按关键词筛选跨度"), "", async (text) => {
+  const keyword = searchBox(t("Filter spans", "筛选跨度"), "", async (text) => {
     /** @type {string[] | null} */
     const ids = await search("search_spans", { trace_id: traceId, keyword: text });
     filter("keyword", ids && text ? new Set(ids.map((id) => spans.position.get(id) ?? -1)) : null);

@@ -116,6 +116,7 @@ export default defineWidget((root, /** @type {Page} */ first, signal) => {
         row.version &&
         link(row.version, row.version, () => showVersion(view, row, () => only(key, row.version))),
     };
+    if (key === "state" && page.rows.some((row) => row.state === "IN_PROGRESS")) plain.width = 120;
     return { ...plain, cell: links[key] ?? plain.cell };
   }
 
