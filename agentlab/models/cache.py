@@ -15,7 +15,7 @@ class ReplyCache:
     """A view of a lab's cached replies, cheap enough to make for each call.
 
     Args:
-        store: The lab's store. One that is read-only gives replies and keeps none.
+        store: The lab's store. It keeps no reply if it is read-only, or if its privacy would alter the text.
         trace_id: The trace that the requests are about. Purging it erases their replies.
         accept: Says whether a reply is worth keeping. One that it refuses is asked for again next time.
     """
@@ -33,5 +33,8 @@ class ReplyCache:
         return reply and msgspec.structs.replace(reply, from_cache=True)
 
     def put(self, key: str, reply: Reply) -> None:
-        if not self._store.read_only and (self._accept is None or self._accept(reply)):
+        privacy = self._store.privacy
+        if self._store.read_only or (privacy and privacy.text(reply.text) != reply.text):
+            return
+        if self._accept is None or self._accept(reply):
             self._table.put(key, reply, trace_id=self._trace_id)

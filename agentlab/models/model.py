@@ -30,6 +30,10 @@ FIRST_PAUSE = 0.5
 """Seconds before the first retry. Each later pause is twice as long."""
 LONGEST_PAUSE = 120.0
 
+# Passed to the client library by name, where tracing sees them. Other fields go in the body as they are.
+_STANDARD = {"model", "messages", "tools", "stream", "temperature", "max_tokens", "response_format"}
+_STANDARD |= {"stream_options", "max_completion_tokens", "top_p", "seed", "stop", "reasoning_effort"}
+
 
 class Model:
     """A chat model. One instance serves any number of threads.
@@ -232,8 +236,8 @@ class Model:
         import openai
 
         reader = Reader()
-        extra = {name: request[name] for name in self.options if name in request}
-        named = {name: value for name, value in request.items() if name not in extra}
+        named = {name: value for name, value in request.items() if name in _STANDARD}
+        extra = {name: value for name, value in request.items() if name not in _STANDARD}
         try:
             response = self._client().chat.completions.create(**named, extra_body=extra or None)
             if request.get("stream"):

@@ -106,7 +106,7 @@ def plausible(request):
 
 
 class Endpoint:
-    """The server. `requests` holds each body, `headers` each set of headers, `peak` the most calls at once."""
+    """The server. `requests` holds each body, `headers` their headers, `peak` the most calls at once."""
 
     def __init__(self, *script, respond=None, delay=0):
         self.script = deque(script)
