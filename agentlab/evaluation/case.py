@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -75,8 +76,13 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         if not self.case_id:
-            identity = [self.question.strip(), self.history, self.faults]
-            msgspec.structs.force_setattr(self, "case_id", digest(identity))
+            msgspec.structs.force_setattr(self, "case_id", self.identity)
+
+    @property
+    def identity(self) -> str:
+        """A hash of what the agent is given. Differences that nobody can see do not count."""
+        question = unicodedata.normalize("NFC", self.question).replace("\xa0", " ").strip()
+        return digest([question, self.history, self.faults])
 
     @classmethod
     def from_trace(cls, trace: "Trace", expectations: dict[str, Any] | None = None) -> "Case":

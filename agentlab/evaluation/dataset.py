@@ -143,11 +143,11 @@ class Dataset:
         return Dataset(self.store, self.name, version)
 
     def add(self, cases: Any, *, note: str | None = None, **options: Any) -> Self:
-        """Add cases, from anything that `lab.dataset` reads. One with an id already held replaces that case."""
+        """Add cases from anything that `lab.dataset` reads. One whose id is held replaces that case."""
         rows = read_cases(cases, **options)
         _report_alternatives(rows)
         given = by_id(rows)
-        return self._change(note or f"Added {len(given)}", lambda current: current | given)
+        return self.edit(note or f"Added {len(given)}", lambda current: current | given)
 
     def remove(self, case_ids: str | Iterable[str]) -> Self:
         gone = {case_ids} if isinstance(case_ids, str) else set(case_ids)
@@ -157,18 +157,26 @@ class Dataset:
                 raise self._unknown(case_id)
             return {key: rows for key, rows in current.items() if key not in gone}
 
-        return self._change(f"Removed {len(gone)}", without)
+        return self.edit(f"Removed {len(gone)}", without)
 
     def replace(self, cases: Any, *, note: str | None = None, **options: Any) -> Self:
         """Save over the whole set. A case whose question is unchanged keeps its id."""
         rows = read_cases(cases, **options)
         _report_alternatives(rows)
-        return self._change(note or "Replaced", lambda current: by_id(_keep_ids(rows, current)))
+        return self.edit(note or "Replaced", lambda current: by_id(_keep_ids(rows, current)))
 
     def restore(self, version: int) -> Self:
         """Make a new version with the cases of an earlier one."""
         earlier = by_id(self.at(version).rows)
-        return self._change(f"Restored version {version}", lambda _: earlier)
+        return self.edit(f"Restored version {version}", lambda _: earlier)
+
+    def edit(self, note: str, change: Callable[[Groups], Groups]) -> Self:
+        """Make any change as one version. `change` takes and returns the rows of each case, by id."""
+        number = _commit(self.store, self.name, note, lambda current, _: change(current))
+        vars(self).pop("rows", None)
+        vars(self).pop("_cases", None)
+        self.info = self.at(number).info
+        return self
 
     def filter(self, where: str) -> list[Case]:
         """The cases that match a filter over the columns of `frame`, such as `intent = 'price'`."""
@@ -229,7 +237,7 @@ class Dataset:
         """Write the rows as xlsx or csv. Reading the file back gives the same cases."""
         frame = self.frame
         # An id made from the question is left out, so that a copied and reworded row gets its own.
-        given = [None if _is_derived(row) else row.case_id for row in self.rows]
+        given = [None if row.case_id == row.identity else row.case_id for row in self.rows]
         if any(given):
             return tables.write(frame.with_columns(case_id=pl.Series(given, dtype=pl.String)), path)
         return tables.write(frame.drop("case_id"), path)
@@ -267,13 +275,6 @@ class Dataset:
     def _unknown(self, case_id: object) -> NotFoundError:
         return NotFoundError(f"Dataset {self.name!r} has no case {case_id!r}; the ids are in `.frame`.")
 
-    def _change(self, note: str, edit: Callable[[Groups], Groups]) -> Self:
-        number = _commit(self.store, self.name, note, lambda current, _: edit(current))
-        vars(self).pop("rows", None)
-        vars(self).pop("_cases", None)
-        self.info = self.at(number).info
-        return self
-
 
 def _commit(
     store: "Store",
@@ -304,17 +305,9 @@ def _commit(
                 return version.number
 
 
-def _derived_id(case: Case) -> str:
-    return Case(question=case.question, history=case.history, faults=case.faults).case_id
-
-
-def _is_derived(case: Case) -> bool:
-    return case.case_id == _derived_id(case)
-
-
 def _keep_ids(rows: Iterable[Case], current: Groups) -> Iterator[Case]:
     """Give a row without an id of its own the id that its question already has."""
-    known = {_derived_id(held[0]): key for key, held in current.items()}
+    known = {held[0].identity: key for key, held in current.items()}
     return (
         msgspec.structs.replace(row, case_id=known[row.case_id])
         if row.case_id in known and row.case_id not in current

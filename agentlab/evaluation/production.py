@@ -38,7 +38,7 @@ def candidates(
     chosen = {traces["trace_id"][at]: count for at, count in kept.most_common(limit)}
     rows = []
     for trace in store.get_traces(chosen):
-        case = _masked(Case.from_trace(trace))
+        case = masked(Case.from_trace(trace))
         response = trace.response and mask_personal(trace.response)
         rows.append((trace.trace_id, case.question, response, case.expected, chosen[trace.trace_id]))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
@@ -56,10 +56,10 @@ def confirmed(store: Store, given: Any) -> list[Case]:
     if not answers:
         raise InputError("No trace has an expected answer yet; fill in `expected` for those to add.")
     cases = (Case.from_trace(trace) for trace in store.get_traces(answers))
-    return [_masked(msgspec.structs.replace(case, expected=answers[case.trace_id])) for case in cases]
+    return [masked(msgspec.structs.replace(case, expected=answers[case.trace_id])) for case in cases]
 
 
-def _masked(case: Case) -> Case:
+def masked(case: Case) -> Case:
     """The case without personal data, with the id of its masked question."""
 
     def leaf(key: str, value: Any) -> Any:

@@ -93,11 +93,7 @@ def by_id(rows: Iterable[Case]) -> dict[str, list[Case]]:
         group = groups.setdefault(row.case_id, [])
         if group:
             first = group[0]
-            if (row.question.strip(), row.history, row.faults) != (
-                first.question.strip(),
-                first.history,
-                first.faults,
-            ):
+            if row.identity != first.identity:
                 raise InputError(
                     f"The case_id {row.case_id!r} is given to both {first.question!r:.80} and "
                     f"{row.question!r:.80}; give each its own."

@@ -100,7 +100,7 @@ class Run:
 
     @cached_property
     def summary(self) -> pl.DataFrame:
-        """Each scorer's mean and 95% interval over `n` cases. `errors` counts answers that it failed to score."""
+        """Each scorer's mean and 95% interval over `n` cases, and the answers it failed to score."""
         scores = self.scores
         return frames.summary(self.info.metrics, scores)
 
@@ -234,7 +234,7 @@ class Run:
         mean = stats.mean_interval(chance(cases["good"].to_numpy(), cases["trials"].to_numpy(), k)).value
         if mean is None:
             raise InputError(
-                f"No case of {self.name!r} has {k} trials with a verdict; the most is {cases['trials'].max()!r}. "
+                f"No case of {self.name!r} has {k} trials with a verdict. "
                 f"Evaluate with `trials={k}` and a scorer that passes or fails."
             )
         return mean

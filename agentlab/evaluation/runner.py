@@ -164,8 +164,8 @@ class _Runner:
             raise self._failure
         if self._not_injected:
             warnings.warn(
-                f"No call was made to the tools {sorted(self._not_injected)} in some cases that inject a fault "
-                'there. Faults reach only the tools of `lab.agent` and functions with `@al.trace(kind="tool")`.',
+                f"In some cases, a fault in {sorted(self._not_injected)} never happened: the tool was not "
+                'called, or is neither a tool of `lab.agent` nor a function with `@al.trace(kind="tool")`.',
                 AgentlabWarning,
                 stacklevel=6,
             )

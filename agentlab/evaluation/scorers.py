@@ -132,7 +132,7 @@ def tools_forbidden(*tools: str | Sequence[str], name: str = "tools_forbidden") 
 
 
 def tools_in_order(*tools: str | Sequence[str], name: str = "tools_in_order") -> Scorer:
-    """These tools were called in this order, with any others between. Without any: the case's `tool_order`."""
+    """These tools were called in this order, others aside. Without any: the case's `tool_order`."""
     given = _names(tools)
 
     def score(trace: Trace, case: Case) -> Score:

@@ -69,6 +69,9 @@ class Scorer:
         self._content = Fingerprint(function) if content is None else functools.partial(digest, content)
 
         signature = inspect.signature(function)
+        returns = getattr(signature.return_annotation, "__name__", str(signature.return_annotation))
+        if returns in ("Scorer", "Judge"):
+            raise InputError(f"{self.name!r} makes a scorer; call it: `al.scorers.{self.name}(...)`.")
         self.inputs = self._inputs(signature)
         expected = signature.parameters.get("expected")
         self._needs_expected = (
@@ -76,7 +79,6 @@ class Scorer:
             and expected.default is expected.empty
             and not any(word in str(expected.annotation) for word in ("None", "Optional"))
         )
-        returns = getattr(signature.return_annotation, "__name__", str(signature.return_annotation))
         numeric = range is not None or pass_mark is not None
         self.kind = kind or ("number" if numeric else _ANNOTATED.get(returns.removesuffix(" | None")))
         self._check()

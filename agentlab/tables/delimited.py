@@ -12,7 +12,7 @@ from agentlab.tables.cells import FORMULA
 Row = tuple[int, Sequence[str | None]]
 """A row's number in its file, and its cells."""
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 _LONG_ASCII = re.compile(rb"([\t-~]{16})[\t-~]{16,}")
 _DECLARED = re.compile(r'"?sep=(.)"?[^\w\r\n]*(?:\r\n?|\n)', re.IGNORECASE)
 
@@ -23,8 +23,10 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
         # Long stretches of ASCII say nothing about the encoding, and would hide the bytes that do.
         telling = _LONG_ASCII.sub(rb"\1", data)
-        best = from_bytes(telling, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        encoding = best.encoding if best else "utf-8"
+        matches = from_bytes(telling, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+        # Bytes are hardly ever valid UTF-8 by chance, however unusual the text reads.
+        ranked = sorted(matches, key=lambda match: "utf_8" not in match.could_be_from_charset)
+        encoding = ranked[0].encoding if ranked else "utf-8"
     try:
         return data.decode(encoding).lstrip("\ufeff")
     except (UnicodeError, LookupError) as error:

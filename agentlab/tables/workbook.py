@@ -63,16 +63,16 @@ def _inspect(data: bytes, name: str) -> bool:
 
 
 def _quickly(data: bytes, name: str) -> Iterator[tuple[str, Iterator[Row]]]:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum, load_workbook
 
     def rows(sheet: Any) -> Iterator[Row]:
         for number, cells in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else (), 1):
             yield number, [cell if type(cell) is str else _value_text(cell) for cell in cells]
 
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+    book = load_workbook(io.BytesIO(data))
     for sheet in book.sheets_metadata:
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet:
-            yield sheet.name, rows(book.get_sheet_by_name(sheet.name))
+            yield sheet.name, rows(book.get_sheet_by_name(sheet.name, load_merged_cells=False))
 
 
 def _value_text(value: Any) -> str | None:
