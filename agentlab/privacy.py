@@ -13,13 +13,21 @@ from agentlab.records.span import PAYLOADS, Span
 
 MASK = "[REDACTED]"
 
-MARKERS = (
-    *("sk-", "sk_", "akia", "ltai", "aiza", "ghp_", "gho_", "ghs_", "github_pat", "glpat-", "xox", "hf_"),
-    *("eyj", "private key", "bearer ", "authorization", "cookie", "passw", "secret", "@", "密码", "密钥"),
-    *("_key", "-key", "apikey", "accesskey", "privatekey"),
-    *('token"', "token'", "token\\", "token=", "token:", "token "),
-)  # fmt: skip
-"""Lower-case text of which every credential holds at least one. Text with none skips the slow check."""
+# Every credential matches one of these in lower case. Each is a literal, which is quick to look for,
+# and the pattern around it. Text that matches none skips the slow check.
+_CLUES = {
+    "sk-": r"(?:^|[^a-z0-9]|\\[nrt])sk-",
+    "sk_": "sk_(?:live|test)_",
+    "key": "(?:api|access|secret|private|account|subscription)[ _-]?key",
+    "token": r"""token[\\"' ]*(?:[:=]|：)""",
+    "@": r"://[^\s/]*@",
+    "gh": "gh[pos]_",
+    "密": "密码|密钥",
+    **{word: word for word in ("akia", "ltai", "aiza", "github_pat", "glpat-", "xox", "hf_", "eyj")},
+    **{word: word for word in ("bearer ", "authorization", "cookie", "passw", "secret")},
+}
+CLUE = "(?i)" + "|".join(_CLUES.values())
+"""A pattern that all text with a credential in it matches."""
 
 _NAMES = (
     r"(?:api|access|secret|private|account|subscription)[_-]key|(?:api|access|secret|private)key"
@@ -65,16 +73,17 @@ _PERSONAL = re.compile(
 _HASH = re.compile(r"sha256:[0-9a-f]{64}")
 
 
-def may_hold_credentials(data: bytes) -> bool:
-    return any(map(data.lower().__contains__, _MARKER_BYTES))
+_CLUE_CHECKS = [(word.encode(), re.compile(pattern.encode()).search) for word, pattern in _CLUES.items()]
 
 
-_MARKER_BYTES = [marker.encode() for marker in MARKERS]
+def may_hold_credentials(text: str) -> bool:
+    lowered = text.encode(errors="replace").lower()
+    return any(word in lowered and search(lowered) for word, search in _CLUE_CHECKS)
 
 
 def mask_credentials(text: str) -> str:
     """Replace API keys, tokens, private keys and labelled passwords in plain text."""
-    if not may_hold_credentials(text.encode(errors="replace")):
+    if not may_hold_credentials(text):
         return text
     text = _SHAPES.sub(MASK, text)
     for pattern in _LABELLED:

@@ -129,7 +129,7 @@ class Store:
             return Added(len({span.trace_id for span in spans}), len(spans), 0)
         from agentlab.store import upkeep
 
-        ready = self._prepared(spans, vectorised=True)
+        ready = self._prepared(spans)
         self._flush_for_reading()
         if len(ready) < _SEGMENT_SPANS or self.catalog.in_transaction:
             _, fresh, new_traces = self._reader.read(lambda snapshot: snapshot.changes(ready))
@@ -143,12 +143,16 @@ class Store:
         return Added(new_traces, len(fresh), len(spans) - len(fresh))
 
     def append(self, spans: Sequence[Span]) -> None:
-        """Add spans to the tail. It needs no frame library, so it is safe in a forked child."""
-        self._append_prepared(self._prepared(spans, vectorised=False))
+        """Add spans to the tail."""
+        self._append_prepared(self._prepared(spans))
 
-    def _prepared(self, spans: Sequence[Span], *, vectorised: bool) -> list[Span]:
+    def _prepared(self, spans: Sequence[Span]) -> list[Span]:
         return intake.prepare(
-            spans, files=self.files, prices=self.prices(), policy=self.privacy, vectorised=vectorised
+            spans,
+            files=self.files,
+            prices=self.prices(),
+            policy=self.privacy,
+            can_use_polars=Store._can_use_polars,
         )
 
     def _append_prepared(self, spans: list[Span]) -> None:
@@ -210,7 +214,7 @@ class Store:
                 read(lambda snapshot: upkeep.reprice(self.catalog, snapshot, batch, {model: price}))  # noqa: B023
 
     def _masked(self, json_text: str) -> str:
-        if masking.may_hold_credentials(json_text.encode()):
+        if masking.may_hold_credentials(json_text):
             json_text = map_json(json_text, masking.mask_credential_leaf)
         if policy := self.privacy:
             json_text = map_json(json_text, lambda key, v: v if _is_id(key, v) else policy.leaf(key, v))

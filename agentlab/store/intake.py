@@ -17,6 +17,8 @@ from agentlab.store.files import BARE_MEDIA, Files
 _JSON_FIELDS = (*PAYLOADS, "tags_json")
 _TEXT_FIELDS = ("name", "error")
 _MEDIA_MARKER = ";base64,"
+_MANY = 1000
+_texts = attrgetter(*_JSON_FIELDS, *_TEXT_FIELDS)
 
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(list[Span]).decode
@@ -51,13 +53,13 @@ def prepare(
     files: Files,
     prices: Mapping[str, Price],
     policy: privacy.Privacy | None,
-    vectorised: bool,
+    can_use_polars: bool,
 ) -> list[Span]:
-    """Copies of the spans as they are stored. `vectorised` is faster on many, but needs Polars."""
+    """Copies of the spans as they are stored."""
     ready = checked(spans)
     if policy and policy.hashes_only:
         ready = [policy.apply(span) for span in ready]  # first, so that no media is kept
-    for index in _suspects_vectorised(ready) if vectorised else _suspects(ready):
+    for index in _suspects_vectorised(ready) if can_use_polars and len(ready) >= _MANY else _suspects(ready):
         ready[index] = _scrubbed(ready[index], files)
     if policy and not policy.hashes_only:
         ready = [policy.apply(span) for span in ready]
@@ -68,20 +70,21 @@ def prepare(
 
 
 def _suspects(spans: list[Span]) -> list[int]:
-    marker = _MEDIA_MARKER.encode()
+    texts = ("\n".join(filter(None, _texts(span))) for span in spans)
     return [
         index
-        for index, data in enumerate(map(encode, spans))
-        if len(data) >= BARE_MEDIA or marker in data or privacy.may_hold_credentials(data)
+        for index, text in enumerate(texts)
+        if len(text) >= BARE_MEDIA or _MEDIA_MARKER in text or privacy.may_hold_credentials(text)
     ]
 
 
 def _suspects_vectorised(spans: list[Span]) -> list[int]:
     import polars as pl
 
-    fields = (*_JSON_FIELDS, *_TEXT_FIELDS)
-    frame = pl.DataFrame([pl.Series(name, list(map(attrgetter(name), spans)), pl.String) for name in fields])
-    marked = pl.all().str.contains_any([*privacy.MARKERS, _MEDIA_MARKER], ascii_case_insensitive=True)
+    frame = pl.DataFrame(
+        [pl.Series(str(n), c, pl.String) for n, c in enumerate(zip(*map(_texts, spans), strict=True))]
+    )
+    marked = pl.all().str.contains(f"{privacy.CLUE}|{_MEDIA_MARKER}")
     suspect = pl.any_horizontal(marked | (pl.all().str.len_bytes() >= BARE_MEDIA))
     return frame.select(suspect).to_series().arg_true().to_list()
 

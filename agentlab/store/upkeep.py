@@ -28,7 +28,8 @@ MERGE_AT = 8
 def add(catalog: Catalog, snapshot: Snapshot, traces: Mapping[str, Sequence[Span]], tail_id: int = 0) -> None:
     """Write whole traces as a segment, mask their older copies and drop the tail up to `tail_id`."""
     older = snapshot.stored.places.filter(among(traces)).select("segment", "trace_id").rows()
-    spans, summaries = span_frame(traces.values()), summary_frame(traces.values())
+    summaries = snapshot.recent_summaries if tail_id else summary_frame(traces.values())
+    spans = span_frame(traces[trace_id] for trace_id in summaries["trace_id"].to_list())
     new = [Segment.write(catalog.path / "segments", spans, summaries)] if traces else []
     with catalog.transaction():
         _replace(catalog, snapshot.stored, [], new)

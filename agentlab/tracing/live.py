@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from functools import cache
 from time import time_ns
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from msgspec.structs import replace
 from opentelemetry import context as otel
@@ -32,6 +32,17 @@ _random = random.Random()
 _forks = 0
 
 
+class Bridge(Protocol):
+    """Joins our spans to those of a framework that keeps its own idea of the current span."""
+
+    def parent(self, context: otel.Context, scope: Scope) -> otel.Context: ...
+
+    def finished(self, span: Span) -> None: ...
+
+
+bridges: list[Bridge] = []
+
+
 class LiveSpan:
     """A span being recorded. Outside any recording it accepts everything and keeps nothing."""
 
@@ -47,7 +58,14 @@ class LiveSpan:
         "scope",
     )
 
-    def __init__(self, scope: Scope, name: str, kind: str, inputs: Any = None) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        name: str,
+        kind: str,
+        inputs: Any = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
         self.scope = scope
         self._attributes: dict[str, Any] = {}
         self._events: list[dict[str, Any]] = []
@@ -58,6 +76,8 @@ class LiveSpan:
         if scope.sink is None:
             return
         context = self._outer or _open_origin() or self._outer
+        for bridge in bridges:
+            context = bridge.parent(context, scope)
         self.parent = context.get(_KEY)  # type: ignore[assignment]
         self._sdk: Any = _tracer().start_span(name, context)
         ids, parent = self._sdk.context, self._sdk.parent
@@ -73,6 +93,8 @@ class LiveSpan:
             inputs_json=None if inputs is None else to_json(inputs),
             **scope.labels,
         )
+        if attributes:
+            self.set_attributes(attributes)
         scope.started(self, self._snapshot)
 
     @property
@@ -108,8 +130,11 @@ class LiveSpan:
             self._record.outputs_json = None if value is None else to_json(value)
 
     def set_attribute(self, key: str, value: Any) -> None:
+        self.set_attributes({key: value})
+
+    def set_attributes(self, attributes: Mapping[str, Any]) -> None:
         if self._record:
-            self._attributes[key] = from_json(to_json(value))
+            self._attributes.update(from_json(to_json(dict(attributes))))
 
     def add_event(self, name: str, attributes: Mapping[str, Any] | None = None) -> None:
         if self._record:
@@ -166,6 +191,8 @@ class LiveSpan:
         if self._events:
             record.events_json = to_json(self._events)
         record.state = "OK" if record.error is None else "ERROR"
+        for bridge in bridges:
+            bridge.finished(record)
         # A worker process may be ended without notice as soon as its task returns.
         outermost = self.parent is None or self.parent._forks != _forks
         self.scope.finished(self, record, wait=outermost and _is_worker_process())
@@ -229,10 +256,7 @@ def span(
             f"The tool {name!r} is a `with al.span(...)` block, which a replay or an injected fault cannot "
             'stand in for. Make it a function with `@al.trace(kind="tool")`.'
         )
-    live = LiveSpan(scope, str(name), kind, inputs)
-    for key, value in (attributes or {}).items():
-        live.set_attribute(key, value)
-    return live
+    return LiveSpan(scope, str(name), kind, inputs, attributes)
 
 
 def open_span() -> LiveSpan | None:

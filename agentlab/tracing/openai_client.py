@@ -6,8 +6,6 @@ from contextlib import aclosing, contextmanager
 from types import ModuleType
 from typing import Any
 
-import wrapt
-
 from agentlab.records.payload import parse_json
 from agentlab.tracing.live import LiveSpan
 from agentlab.tracing.openai_replies import record_reply, reply_of_stream
@@ -23,6 +21,8 @@ _ENDPOINTS = (
 
 def instrument_when_imported() -> None:
     """Importing `openai` takes a second, so it is left to the program that uses it."""
+    import wrapt
+
     wrapt.register_post_import_hook(_instrument, "openai._base_client")
 
 

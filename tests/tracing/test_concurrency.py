@@ -93,7 +93,8 @@ def test_a_burst_is_all_stored_at_exit_without_a_flush(lab):
 
 def test_recording_loads_no_frame_library_and_ignores_the_sdk_switch(lab, monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
-    body = "lab.record(); step(1); lab.flush(); print({'polars', 'duckdb', 'openai', 'numpy'} & set(sys.modules))"
+    body = "lab.record(); step(1); lab.flush()\n"
+    body += "print({'polars', 'duckdb', 'openai', 'numpy'} & set(sys.modules))"
     assert (run_script(lab, body).stdout, lab.traces().height) == ("set()\n", 1)
 
 
