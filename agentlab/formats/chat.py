@@ -5,13 +5,19 @@ from collections import defaultdict, deque
 from typing import Any
 
 from agentlab.errors import InputError
-from agentlab.records.messages import Message, as_messages
+from agentlab.formats.batch import Batch
+from agentlab.formats.usage import read_provider_usage
+from agentlab.formats.values import MAX_TAG, label, mapping, nanoseconds, sequence, tags_json
+from agentlab.records.messages import Message, as_messages, first
 from agentlab.records.payload import clean_text, parse_json, to_json
 from agentlab.records.readable import response_text
 from agentlab.records.span import Span
 
 MAX_CONTEXT = 100
 """Messages repeated in a model span's inputs, so that size stays linear. The root holds them all."""
+
+_LOG_KEYS = ("messages", "traj", "trajectory", "conversation")
+_NOT_TAGS = (*_LOG_KEYS, "request", "response", "choices", "trace_id", "session_id", "user_id", "version")
 
 
 def chat_spans(
@@ -47,7 +53,7 @@ def chat_spans(
 
     def add(name: str, kind: str, **fields: Any) -> Span:
         # Spans that start together sort by id, so the ids count up.
-        ids = {"span_id": f"{len(spans) + 1:016x}", "parent_id": spans[0].span_id if spans else None}
+        ids: Any = {"span_id": f"{len(spans) + 1:016x}", "parent_id": spans[0].span_id if spans else None}
         spans.append(Span(trace_id=trace_id, name=name, kind=kind, start_ns=start, **ids, **fields))
         return spans[-1]
 
@@ -121,3 +127,50 @@ def _answered(waiting: dict[str | None, deque[Span]], result: Message) -> Span |
         if queue and None in (key, result.tool_call_id) and result.name in (None, queue[0].name):
             return queue.popleft()
     return None
+
+
+def log_messages(record: dict[str, Any]) -> list[Any]:
+    """The messages of a logged conversation, or of a request and its reply; empty for anything else."""
+    request = mapping(record.get("request")) or record
+    messages = sequence(first(mapping(request.get("body")) or request, *_LOG_KEYS))
+    if not (messages and as_messages(messages)):
+        return []
+    reply = first(record, "response", "answer", "completion")
+    if isinstance(reply, str) and not mapping(reply):
+        return [*messages, {"role": "assistant", "content": reply}]
+    choices = sequence(_reply(record).get("choices"))
+    return [*messages, choices[0]["message"]] if choices else messages
+
+
+def read_log(record: dict[str, Any], messages: list[Any], batch: Batch) -> None:
+    """Read one conversation. Its other short fields become tags."""
+    reply = _reply(record)
+    given = mapping(record.get("metadata")) | record
+    tags = {
+        key: value
+        for key, value in given.items()
+        if key not in _NOT_TAGS and isinstance(value, str | int | float) and len(str(value)) <= MAX_TAG
+    }
+    rest = {key: value for key, value in record.items() if key not in tags and key not in _NOT_TAGS}
+    root, *steps = spans = chat_spans(
+        messages,
+        trace_id=label(record.get("trace_id")) or batch.content_id(record),
+        start_ns=nanoseconds(first({**reply, **record}, "timestamp", "created", "created_at")),
+        model=label(first({**mapping(record.get("request")), **record, **reply}, "model")),
+        session_id=label(first(given, "session_id", "conversation_id")),
+        user_id=label(first(given, "user_id", "user")),
+        version=label(given.get("version")),
+        tags_json=tags_json(tags),
+        attributes_json=to_json(rest) if rest else None,
+    )
+    if counts := mapping(reply.get("usage")):
+        # Beside `choices` it is that one call's; else it is the conversation's.
+        calls = [span for span in steps if span.kind == "llm"]
+        billed = calls[-1] if calls and (len(calls) == 1 or "choices" in reply) else root
+        read_provider_usage(billed, counts)
+    batch.spans += spans
+
+
+def _reply(record: dict[str, Any]) -> dict[str, Any]:
+    response = mapping(record.get("response"))
+    return mapping(response.get("body")) or response or record

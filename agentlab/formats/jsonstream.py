@@ -4,7 +4,8 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple, TypeVar
+from io import BufferedIOBase
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -70,7 +71,7 @@ def value(record: Record) -> Any:
     return decode(msgspec.json.decode, record.data)
 
 
-def records(stream: IO[bytes], whole: Callable[[bytes], bool] = lambda item: False) -> Iterator[Record]:
+def records(stream: BufferedIOBase, whole: Callable[[bytes], bool] = lambda item: False) -> Iterator[Record]:
     """Each line of JSON lines, each item of a list, or the one document.
 
     Args:
@@ -97,10 +98,10 @@ class _BrokenError(Exception):
 
 
 class _Reader:
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: BufferedIOBase) -> None:
         head = stream.read(4)
         encoding = json.detect_encoding(head)
-        chunks: Iterator[bytes] = iter(lambda: stream.read(WINDOW), b"")
+        chunks: Iterator[bytes] = iter(lambda: stream.read1(WINDOW), b"")
         if encoding.startswith("utf-8"):
             self.buffer = head.removeprefix(codecs.BOM_UTF8)
         else:
@@ -127,9 +128,10 @@ class _Reader:
         """Drop what has been read, and at least double what is left."""
         self.line()
         parts = [self.buffer[self.at :]]
+        wanted = len(parts[0])
         for chunk in self.chunks:
             parts.append(chunk)
-            if (len(parts) - 1) * WINDOW >= len(parts[0]):
+            if (wanted := wanted - len(chunk)) <= 0:
                 break
         self.buffer, self.at, self.counted = b"".join(parts), 0, 0
         return len(parts) > 1
@@ -151,7 +153,7 @@ class _Reader:
     def object_line(self) -> bytes | None:
         """The rest of the line if it looks like one whole object, which saves parsing it twice."""
         end = self.buffer.find(b"\n", self.at)
-        if end < 0 and len(self.buffer) - self.at < WINDOW and self.more():
+        while end < 0 and len(self.buffer) - self.at < WINDOW and self.more():
             end = self.buffer.find(b"\n", self.at)
         ending = self.buffer[max(end - 2, 0) : end + 2]
         if end < 0 or self.buffer[self.at] != ord("{") or not (b"}\n{" in ending or b"}\r\n{" in ending):

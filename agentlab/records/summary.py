@@ -10,6 +10,9 @@ from agentlab.records.payload import to_json
 from agentlab.records.readable import request_text, response_text
 from agentlab.records.span import LABELS, Span, State
 
+STAND_IN = "0" * 16
+"""The id of the one span of a trace known only in summary, as from a table. Real spans replace it."""
+
 _start_order = attrgetter("start_ns", "span_id")
 _labels = attrgetter(*LABELS, "tags_json")
 _NO_LABELS = (None,) * (len(LABELS) + 1)
@@ -48,6 +51,8 @@ def merge(spans: Iterable[Span]) -> list[Span]:
         held = kept.get(span.span_id)
         if held is None or (held.state == "IN_PROGRESS" and span.state != "IN_PROGRESS"):
             kept[span.span_id] = span
+    if STAND_IN in kept and len(kept) > 1:
+        del kept[STAND_IN]
     return sorted(kept.values(), key=_start_order)
 
 
@@ -86,8 +91,8 @@ def summarise(spans: Sequence[Span]) -> Summary:
     costs = [span.cost for span in counted if span.cost is not None]
     return Summary(
         root.trace_id,
-        _request(root, spans),
-        _response(top[-1], spans),
+        request_text(_stated(root, "trace.input")) or _request(root, spans),
+        response_text(_stated(root, "trace.output")) or _response(top[-1], spans),
         root.name,
         state,
         root.start_ns,
@@ -107,6 +112,11 @@ def summarise(spans: Sequence[Span]) -> Summary:
 def _total(counts: list[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
+
+
+def _stated(root: Span, key: str) -> Any:
+    """An input or output that the source gave for the whole trace, apart from its spans."""
+    return root.attributes.get(key) if root.attributes_json and key in root.attributes_json else None
 
 
 def _request(root: Span, spans: Sequence[Span]) -> str | None:

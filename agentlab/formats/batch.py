@@ -1,0 +1,64 @@
+"""What readers hand to the loader."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from agentlab.formats.values import stable_id
+from agentlab.records.assessment import Assessment
+from agentlab.records.span import Span
+
+MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
+"""What reading a record of the wrong shape raises, wherever in the record the mistake is."""
+
+
+def reason(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing"
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    return str(error) if isinstance(error, ValueError) else f"a field has the wrong type ({error})"
+
+
+class Batch:
+    """Records read so far.
+
+    Attributes:
+        on_spans: Assessments that name a span, which may prove to be a root. Their `trace_id` may be empty.
+        summarised: Ids of assessments read from a table, which may repeat ones held under other ids.
+        problems: Why parts of the current record were left out.
+    """
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.assessments: list[Assessment] = []
+        self.on_spans: list[Assessment] = []
+        self.summarised: set[str] = set()
+        self.problems: list[str] = []
+        self.seen: Counter[str] = Counter()
+
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        """Read one part of a record, so that a mistake in it does not lose the others."""
+        try:
+            yield
+        except MALFORMED as error:
+            self.problems.append(f"{name}: {reason(error)}")
+
+    def content_id(self, record: Any) -> str:
+        """A trace id for a record that has none. Equal records in one file are different traces."""
+        content = stable_id(record)
+        self.seen[content] += 1
+        return content if self.seen[content] == 1 else stable_id(content, self.seen[content])
+
+    def assess(self, **fields: Any) -> None:
+        """Add an assessment, checking the types that came from outside."""
+        if not fields.get("assessment_id"):
+            fields["assessment_id"] = stable_id(fields)
+        assessment = msgspec.convert({key: v for key, v in fields.items() if v is not None}, Assessment)
+        if assessment.updated_ns is not None and assessment.updated_ns <= assessment.created_ns:
+            assessment.updated_ns = None
+        (self.on_spans if assessment.span_id else self.assessments).append(assessment)
