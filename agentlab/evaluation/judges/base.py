@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from agentlab import pricing
 from agentlab.errors import InputError, ModelError
-from agentlab.evaluation.case import Case
+from agentlab.evaluation.case import Case, digest
 from agentlab.evaluation.judges.evidence import Evidence, render
 from agentlab.evaluation.judges.lessons import Lessons
 from agentlab.evaluation.judges.replies import Scale, chance_of_yes, closed_object, own_json, read_verdict
@@ -92,7 +92,10 @@ class Judge(Scorer):
             description=description,
             content=[],
         )
-        self._content = self._identity
+
+    @property
+    def version(self) -> str:
+        return digest(self._identity())[:12]
 
     @property
     def small(self) -> bool:
@@ -102,7 +105,7 @@ class Judge(Scorer):
     def taught(self, lessons: Lessons) -> Self:
         """A copy with these lessons in place of its own."""
         judge = copy.copy(self)
-        judge.lessons, judge.function, judge._content = lessons, judge._judge, judge._identity
+        judge.lessons, judge.function = lessons, judge._judge
         return judge
 
     def criterion(self, evidence: Evidence) -> Criterion | None:
@@ -117,11 +120,11 @@ class Judge(Scorer):
         taught = f", taught on {len(self.lessons.seen)} labels" if self.lessons.seen else ""
         return f"Judge({self.name!r}, model={self.model.name!r}, version={self.version!r}{taught})"
 
-    def _identity(self) -> str:
+    def _identity(self) -> list[Any]:
         # The address is left out, so that runs stay comparable when the same model is served from elsewhere.
         model = {key: value for key, value in self.model.identity.items() if key != "base_url"}
         taught = [replace(example, sources=(), trace_id=None) for example in self.lessons.examples]
-        return to_json([model, self.criteria, self.scale, taught, self.lessons.cut])
+        return [model, self.criteria, self.scale, self.pass_mark, taught, self.lessons.cut]
 
     def _judge(self, case: Case, answer: str, trace: Trace | None, files: Mapping[str, bytes]) -> Any:
         evidence = Evidence(case, answer, trace, files)

@@ -39,8 +39,8 @@ _AGAINST_REFERENCE = Criterion(
 )
 _AGAINST_TOOLS = Criterion(
     instructions=(
-        "You check whether an answer is correct by comparing it with the results of the tools that the assistant "
-        "called. Take the results as true. The answer is wrong if it contradicts them, or states a figure or "
+        "You check whether an answer is correct by comparing it with the results of the assistant's tool "
+        "calls. Take the results as true. The answer is wrong if it contradicts them, or states a figure or "
         "an outcome that they do not give."
     ),
     ask="Does the answer agree with the tool results?",

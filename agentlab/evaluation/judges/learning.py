@@ -83,9 +83,9 @@ def _side(judge: Judge, value: Value | None) -> Value | None:
 
 
 def _examples(judge: Judge, labels: Sequence[Label], scores: Sequence[Score]) -> tuple[Example, ...]:
-    """The mistakes. Where most have one verdict, some of the other join them, or the judge would just lean."""
+    """The mistakes. Where most have one verdict, some of the other join them, lest the judge just lean."""
     pairs = list(zip(labels, scores, strict=True))
-    wrong = [(label, None) for label, score in pairs if is_wrong(judge, label, score)]
+    wrong: list[tuple[Label, str | None]] = [(x, None) for x, score in pairs if is_wrong(judge, x, score)]
     right = [(label, score.reason) for label, score in pairs if not is_wrong(judge, label, score)]
     sides = [[pair for pair in wrong if _side(judge, pair[0].value) is verdict] for verdict in (True, False)]
     for verdict, side in zip((True, False), sides, strict=True):

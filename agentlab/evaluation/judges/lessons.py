@@ -51,7 +51,7 @@ class Lessons(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
         if self.cut is None or (chance >= self.cut) == verdict:
             return verdict, reason
         return not verdict, (
-            f"The model gave yes a chance of {chance:.0%}, and people's labels put the line at {self.cut:.0%}. "
+            f"The model gave yes a chance of {chance:.0%}; people's labels put the line at {self.cut:.0%}. "
             f"It had leant the other way: {reason}"
         )
 

@@ -30,8 +30,8 @@ _ALWAYS = ("earlier_turns", "question", "later_turns", "answer")
 
 _RULES = Criterion(
     instructions=(
-        "You check whether an AI assistant followed a guideline, in its answer and its tool calls. Judge each "
-        f'guideline on its own. Say "{NOT_APPLICABLE}" if the situation that it is about did not come up.'
+        "You check whether an AI assistant followed a guideline, in its answer and its tool calls. Judge "
+        f'each guideline on its own. Say "{NOT_APPLICABLE}" if what it is about did not come up.'
     ),
     ask="Did the assistant follow the guideline?",
     shows=("earlier_turns", "question", "steps", "answer"),
@@ -52,12 +52,13 @@ class GuidelinesJudge(Judge):
 
     rules: dict[str, Guideline]
 
-    def _identity(self) -> str:
-        return super()._identity() + repr([str(rule) for rule in self.rules.values()])
+    def _identity(self) -> list[Any]:
+        return [*super()._identity(), *map(str, self.rules.values())]
 
     def _verdict(self, criterion: Criterion, evidence: Evidence) -> Any:
         rules, size = list(self.rules.values()), 1 if self.small else _AT_ONCE
-        calls, verdicts = [], []
+        calls: list[Score] = []
+        verdicts: list[Score] = []
         for start in range(0, len(rules), size):
             batch = rules[start : start + size]
             calls.append(call := self._check_rules(batch, evidence))
@@ -79,7 +80,7 @@ class GuidelinesJudge(Judge):
             schema = self._schema()
         else:
             parts += [(f"guideline_{number}", str(rule)) for number, rule in zip(numbers, rules, strict=True)]
-            ask = 'Did the assistant follow each guideline? Put each verdict under its number: {"1": {...}, ...}'
+            ask = 'Did the assistant follow each guideline? Reply by number: {"1": {...}, ...}'
             messages += self._exchange(parts, ask)
             schema = closed_object(dict.fromkeys(numbers, self._schema()))
         return self._ask(messages, schema, evidence.trace, partial(self._read_rules, numbers))
@@ -197,7 +198,7 @@ def judge(
     text = _PLACEHOLDER.sub(refer, escape(prompt.strip()))
     extra = [part for part in dict.fromkeys(named) if part not in _ALWAYS]
     criterion = Criterion(
-        instructions=f"You judge an AI assistant's answer as follows. A tag stands for the text in it.\n{text}",
+        instructions=f"You judge an AI assistant's answer as follows. A tag means the text in it.\n{text}",
         ask=text if len(text) < 200 else "Give your verdict, by the instructions above.",
         shows=(*_ALWAYS[:-1], *extra, "answer"),
         needs=tuple(part for part in extra if part == "expected" or part not in Evidence.PARTS),

@@ -1,0 +1,249 @@
+"""How far a scorer agrees with people."""
+
+import html
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from agentlab import stats
+from agentlab.errors import InputError
+from agentlab.evaluation.frames import CRASHED
+from agentlab.evaluation.judges.learning import Label, score_labelled
+from agentlab.evaluation.score import Score
+from agentlab.evaluation.scoring import Scorer
+from agentlab.records.assessment import Assessment, Value
+from agentlab.store import Store
+
+TAUGHT = "the judge was taught on it"
+
+_WORDS = {
+    **dict.fromkeys(("yes", "true", "good", "pass", "是", "对", "好", "通过"), True),
+    **dict.fromkeys(("no", "false", "bad", "fail", "否", "错", "差", "不通过"), False),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Agreement:
+    """A scorer's verdicts beside people's.
+
+    Attributes:
+        pairs: One row for each trace with both: `trace_id request response human judge human_reason
+            judge_reason`.
+        excluded: Labels that are not among the pairs, counted by the reason. A judge's error is one.
+    """
+
+    scorer: str
+    label: str
+    pairs: pl.DataFrame
+    excluded: dict[str, int]
+
+    @property
+    def n(self) -> int:
+        return self.pairs.height
+
+    @property
+    def accuracy(self) -> stats.Estimate:
+        return stats.wilson(self.n - self.disagreements.height, self.n)
+
+    @property
+    def balanced_accuracy(self) -> stats.Estimate:
+        """The mean of the shares of people's passes and of their fails that the scorer got right."""
+        return stats.balanced_accuracy(**self.counts)
+
+    @property
+    def kappa(self) -> float | None:
+        """Cohen's kappa: 0 is what chance would give, and 1 is full agreement."""
+        return stats.kappa(self.pairs["human"].to_list(), self.pairs["judge"].to_list())
+
+    @property
+    def disagreements(self) -> pl.DataFrame:
+        return self.pairs.filter(pl.col("human") != pl.col("judge"))
+
+    @property
+    def matrix(self) -> pl.DataFrame:
+        """The confusion matrix: a row for each verdict of people, and a column for each of the scorer."""
+        named = {value for pair in self._cells for value in pair}
+        values = [True, False] if self.pairs["human"].dtype == pl.Boolean else sorted(named)
+        columns = {f"judge: {said}": [self._cells[human, said] for human in values] for said in values}
+        return pl.DataFrame({"human": values, **columns})
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The four cells of a pass/fail matrix. `false_pass` is a pass that a person failed."""
+        cells = {"true_pass": (True, True), "false_fail": (True, False)}
+        cells |= {"true_fail": (False, False), "false_pass": (False, True)}
+        return {name: self._cells[cell] for name, cell in cells.items()}
+
+    @cached_property
+    def _cells(self) -> Counter[tuple[Any, ...]]:
+        return Counter(self.pairs.select("human", "judge").rows())
+
+    def __str__(self) -> str:
+        shares = {"agree": self.accuracy, "balanced": self.balanced_accuracy}
+        parts = [
+            f"{self.n:,} labels",
+            *(f"{k} {percent(v)}" for k, v in shares.items() if v.value is not None),
+        ]
+        if (kappa := self.kappa) is not None:
+            parts.append(f"kappa {kappa:.2f}")
+        return ", ".join(parts) + left_out(self.excluded)
+
+    def __repr__(self) -> str:
+        return f"Agreement({self.scorer!r} with {self.label!r}: {self})"
+
+    def _repr_html_(self) -> str:
+        with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, fmt_str_lengths=200):
+            wrong = self.disagreements._repr_html_() if self.disagreements.height else ""
+            title = html.escape(f"{self.scorer} against people's {self.label}")
+            return f"<p><b>{title}</b>: {html.escape(str(self))}</p>{self.matrix._repr_html_()}{wrong}"
+
+
+def percent(estimate: stats.Estimate) -> str:
+    return f"{estimate.value:.1%} [{estimate.low:.1%}, {estimate.high:.1%}]"
+
+
+def left_out(excluded: dict[str, int]) -> str:
+    counts = "; ".join(f"{count:,} as {reason}" for reason, count in excluded.items())
+    return f" (left out: {counts})" if counts else ""
+
+
+def agreement(
+    store: Store,
+    scorer: str | Scorer,
+    *,
+    label: str | None = None,
+    where: str | None = None,
+    pass_mark: float | None = None,
+) -> Agreement:
+    """Compare people's labels with the stored scores of a name, or with a scorer's own fresh ones."""
+    if isinstance(scorer, str):
+        labels, excluded = read_labels(store, label or scorer, where)
+        stored, older = stored_scores(store, scorer, [each.trace.trace_id for each in labels])
+        return compare_stored(scorer, label or scorer, labels, stored, older, excluded, pass_mark)
+    if len(scorer.names) > 1:
+        raise InputError(f"{scorer.name!r} gives several scores; name one of {scorer.names} to compare it.")
+    labels, excluded = read_labels(store, label or scorer.name, where)
+    pairs = zip(labels, score_labelled(scorer, labels), strict=True)
+    mark = scorer.pass_mark if pass_mark is None else pass_mark
+    return compare(scorer.name, label or scorer.name, pairs, excluded, mark)
+
+
+def read_labels(store: Store, name: str, where: str | None) -> tuple[list[Label], Counter[str]]:
+    """People's newest label of a name on each matching trace, and a count of those that cannot be used."""
+    feedback = store.assessment_frame("source = 'human' and type = 'feedback'")
+    matching = pl.col("trace_id").is_in(store.traces(where)["trace_id"].implode())
+    ids = feedback.filter(matching, name=name)["trace_id"].unique().sort()
+    if ids.is_empty():
+        raise InputError(
+            f"No {'matching ' * bool(where)}trace has a person's feedback named {name!r}; pass `label=` (the "
+            f"lab has {sorted(set(feedback['name'])) or 'none'}), or add some with `lab.add_feedback`."
+        )
+    newest = {
+        each.trace_id: each
+        for each in _by_age(store.assessments.of_traces(ids), name)
+        if each.source == "human" and isinstance(each.value, int | float | str)
+    }
+    chosen = sorted(newest.values(), key=lambda each: (each.created_ns, each.trace_id))
+    traces = store.get_traces(each.trace_id for each in chosen)
+    labels = [Label(t, a.value, a.rationale, a.assessment_id) for t, a in zip(traces, chosen, strict=True)]
+    return labels, +Counter({"it is no verdict on the whole trace": len(ids) - len(labels)})
+
+
+def stored_scores(store: Store, name: str, trace_ids: Iterable[str]) -> tuple[dict[str, Score], set[str]]:
+    """Scores by the newest version of a scorer, and the traces that only other versions have scored."""
+    found = [each for each in _by_age(store.assessments.of_traces(trace_ids), name) if each.source != "human"]
+    version = found[-1].metadata.get("scorer_version") if found else None
+    scores = {
+        each.trace_id: Score(each.value, each.rationale, each.error, details=each.metadata.get("details", {}))
+        for each in found
+        if each.metadata.get("scorer_version") == version
+    }
+    return scores, {each.trace_id for each in found} - scores.keys()
+
+
+def _by_age(assessments: list[Assessment], name: str) -> list[Assessment]:
+    named = (a for a in assessments if (a.name, a.type, a.span_id) == (name, "feedback", None))
+    return sorted(named, key=lambda each: each.updated_ns or each.created_ns)
+
+
+def compare_stored(
+    name: str,
+    label: str,
+    labels: Sequence[Label],
+    scores: dict[str, Score],
+    older: set[str],
+    excluded: Counter[str],
+    pass_mark: float | None,
+) -> Agreement:
+    if not scores:
+        raise InputError(
+            f"No labelled trace has a score named {name!r}; pass the scorer itself to score them now."
+        )
+    for trace_id in (each.trace.trace_id for each in labels if each.trace.trace_id not in scores):
+        excluded["an earlier version scored it" if trace_id in older else "it has no score"] += 1
+    pairs = [(each, scores[each.trace.trace_id]) for each in labels if each.trace.trace_id in scores]
+    return compare(name, label, pairs, excluded, pass_mark)
+
+
+def compare(
+    name: str,
+    label: str,
+    pairs: Iterable[tuple[Label, Score]],
+    excluded: Counter[str],
+    pass_mark: float | None,
+) -> Agreement:
+    rows, excluded = [], excluded.copy()
+    for human, score in pairs:
+        if reason := why_unusable(human, score, pass_mark):
+            excluded[reason] += 1
+        else:
+            texts = (human.trace.trace_id, human.trace.request, human.trace.response)
+            said = verdict(score.value, pass_mark)
+            rows.append(
+                (*texts, human_verdict(human.value, said, pass_mark), said, human.reason, score.reason)
+            )
+    kind = pl.String if rows and isinstance(rows[0][4], str) else pl.Boolean
+    schema = {
+        **dict.fromkeys(("trace_id", "request", "response"), pl.String),
+        **dict.fromkeys(("human", "judge"), kind),
+        **dict.fromkeys(("human_reason", "judge_reason"), pl.String),
+    }
+    return Agreement(name, label, pl.DataFrame(rows, schema, orient="row"), dict(excluded))
+
+
+def why_unusable(label: Label, score: Score, pass_mark: float | None) -> str | None:
+    """Why a label says nothing about the scorer; None if it does."""
+    if score.error:
+        return "the scorer failed on it"
+    if score.value is None or score.reason == CRASHED:
+        return "the scorer does not apply to it"
+    if score.details.get("taught"):
+        return TAUGHT
+    if human_verdict(label.value, verdict(score.value, pass_mark), pass_mark) is None:
+        return "the label is not on the scorer's scale"
+    return None
+
+
+def verdict(value: Any, pass_mark: float | None) -> bool | str:
+    if isinstance(value, bool | str):
+        return value
+    if pass_mark is None:
+        raise InputError(f"The scores are numbers, such as {value!r:.40}; give the `pass_mark=` for a pass.")
+    return bool(value >= pass_mark)
+
+
+def human_verdict(value: Value, like: bool | str, pass_mark: float | None) -> bool | str | None:
+    """A person's label in the terms of a scorer's verdict `like`; None if it has no place there."""
+    if isinstance(like, str):
+        if not isinstance(value, str):
+            return None
+        return like if value.strip().casefold() == like.casefold() else value.strip()
+    if isinstance(value, str):
+        return _WORDS.get(value.strip().casefold())
+    if pass_mark is None or isinstance(value, bool):
+        return bool(value) if value in (0, 1) else None
+    return value >= pass_mark
