@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from agentlab.records.payload import to_json, to_text
+from agentlab.records.payload import clean_text, to_json, to_text
 from agentlab.records.readable import earlier_turns
 from agentlab.tables import cell_text
 
@@ -22,6 +22,8 @@ def digest(value: Any) -> str:
 
 def as_text(value: Any) -> str | None:
     """An answer or an expected answer as text, so that 4, 4.0 and "4" are all the same."""
+    if type(value) is str:
+        return clean_text(value) or None
     if type(value).__module__ == "numpy":
         value = value.tolist()
     exact = isinstance(value, bool) or (isinstance(value, float) and math.isfinite(value) and value % 1)
@@ -42,7 +44,7 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     times: int | None = None
 
 
-class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A test case. `case["column"]` reads any of its columns, the user's own included.
 
     Attributes:

@@ -14,8 +14,7 @@ from agentlab.evaluation.case import Case, as_text, digest
 from agentlab.evaluation.pins import cases_digest, check_label, environment_of
 from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.results import Result, RunInfo, number_trials
-from agentlab.evaluation.run import Run
-from agentlab.evaluation.runner import conclude
+from agentlab.evaluation.run import Run, conclude
 from agentlab.evaluation.score import Kind, Metric, Score
 from agentlab.evaluation.scoring import RESERVED, Scorer
 from agentlab.formats import jsonstream

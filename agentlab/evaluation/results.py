@@ -13,7 +13,7 @@ from agentlab.evaluation.score import Metric, Score
 from agentlab.records.assessment import new_id
 
 
-class Result(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Result(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """One answer to one case, and its scores.
 
     Attributes:

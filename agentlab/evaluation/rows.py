@@ -14,7 +14,7 @@ import polars as pl
 from agentlab import tables
 from agentlab.errors import AgentlabWarning, InputError, NotFoundError
 from agentlab.evaluation.case import EXPECTED_NAMES, Case, as_text
-from agentlab.records.payload import from_json, to_json
+from agentlab.records.payload import clean_text, from_json, to_json
 from agentlab.records.readable import request_text
 from agentlab.records.trace import Trace
 from agentlab.store.query import filter_frame
@@ -218,7 +218,7 @@ def _case(row: Mapping[str, Any], roles: Mapping[str, str]) -> Case | None:
             continue
         role = roles.get(column)
         if role is None:
-            own[column] = value if isinstance(value, str) and value.isascii() else from_json(to_json(value))
+            own[column] = clean_text(value) if type(value) is str else from_json(to_json(value))
         elif role in COVERAGE_TAGS:
             tags[role] = as_text(value)
         elif role == "tags":

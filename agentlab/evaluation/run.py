@@ -238,3 +238,25 @@ class Run:
                 f"Evaluate with `trials={k}` and a scorer that passes or fails."
             )
         return mean
+
+
+def conclude(run: Run, *, finished: bool = True) -> None:
+    """Record what a run adds up to."""
+    crashed = [result for result in run.refresh().records if result.error is not None]
+    updates = [
+        ledger.Update(
+            result, scored=[name for name, score in result.scores.items() if score.value is not None]
+        )
+        for result in crashed
+    ]
+    totals, summary = run.totals, run.summary.to_dicts()
+    with run.store.transaction():
+        ledger.write_scores(run.store, run.info, updates)
+        run.info = ledger.change(
+            run.store,
+            run.run_id,
+            state="finished" if finished else "interrupted",
+            metrics=run.info.metrics,
+            totals=totals,
+            summary=summary,
+        )

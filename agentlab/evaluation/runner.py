@@ -17,7 +17,7 @@ from agentlab.evaluation.attempt import INJECTED, Request
 from agentlab.evaluation.case import Case
 from agentlab.evaluation.placement import Placement
 from agentlab.evaluation.results import Result
-from agentlab.evaluation.run import Run
+from agentlab.evaluation.run import Run, conclude
 from agentlab.evaluation.score import Score
 from agentlab.evaluation.scoring import Scorer
 from agentlab.pricing import cost_of
@@ -97,28 +97,6 @@ def execute(run: Run, jobs: Sequence[Job], setup: Setup, placement: Placement | 
         )
         raise
     conclude(run)
-
-
-def conclude(run: Run, *, finished: bool = True) -> None:
-    """Record what a run adds up to."""
-    crashed = [result for result in run.refresh().records if result.error is not None]
-    updates = [
-        ledger.Update(
-            result, scored=[name for name, score in result.scores.items() if score.value is not None]
-        )
-        for result in crashed
-    ]
-    totals, summary = run.totals, run.summary.to_dicts()
-    with run.store.transaction():
-        ledger.write_scores(run.store, run.info, updates)
-        run.info = ledger.change(
-            run.store,
-            run.run_id,
-            state="finished" if finished else "interrupted",
-            metrics=run.info.metrics,
-            totals=totals,
-            summary=summary,
-        )
 
 
 class _Runner:

@@ -9,7 +9,7 @@ from agentlab.records.assessment import Assessment, Value
 Kind = Literal["boolean", "number", "label"]
 
 
-class Score(msgspec.Struct, frozen=True, omit_defaults=True):
+class Score(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A verdict. With neither a value nor an error, it means "not applicable".
 
     Attributes:

@@ -191,7 +191,7 @@ def test_production_traces_become_masked_cases_once_confirmed(lab):
 def test_traces_give_their_expectation_and_never_their_response(lab):
     with lab.record():
         for question in "ab":
-            al.trace(str.upper, name="agent")(question)
+            al.trace(lambda question: question.upper())(question)
     lab.add_expectation(lab.traces("request = 'a'")["trace_id"][0], "answer", "first")
     assert sorted(pairs(lab.dataset("d", lab.traces()))) == [("a", "first"), ("b", None)]
 

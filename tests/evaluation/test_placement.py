@@ -147,7 +147,8 @@ def both():
 clicked = []
 button = ipywidgets.Button()
 button.on_click(lambda _: clicked.append(both()))
-button.comm.handle_msg({"content": {"data": {"method": "custom", "content": {"event": "click"}}}, "buffers": []})
+click = {"method": "custom", "content": {"event": "click"}}
+button.comm.handle_msg({"content": {"data": click}, "buffers": []})
 assert clicked == [[True, False]]
 assert not hasattr(asyncio, "_nest_patched")
 """,
