@@ -116,7 +116,6 @@ def _inputs(case: Case) -> dict[str, Any]:
 def _answer(agent: Callable[..., Any], request: Request, spans: dict[str, Span]) -> str | None:
     """Call the agent, keeping `spans` up to date, so that a timeout shows where it was stuck."""
     case = request.case
-    history = [dict(turn) for turn in case.history]  # an agent may append to it
 
     def keep(span: Span) -> None:
         spans[span.span_id] = span
@@ -130,10 +129,10 @@ def _answer(agent: Callable[..., Any], request: Request, spans: dict[str, Span])
                 stack.enter_context(tracing.listen(keep))
             if case.faults:
                 stack.enter_context(tracing.intercept_tools(_injector(case.faults)))
-            if isinstance(agent, Agent) or getattr(agent, "span_kind", None) == "agent":
-                return as_text(call_agent(agent, case.question, history=history))
+            if getattr(agent, "span_kind", None) == "agent":
+                return as_text(call_agent(agent, case.question, case.history))
             with tracing.span(name_of(agent), kind="agent", inputs=_inputs(case)) as root:
-                root.outputs = answer = call_agent(agent, case.question, history=history)
+                root.outputs = answer = call_agent(agent, case.question, case.history)
             return as_text(answer)
     finally:
         spans.update((span.span_id, span) for span in captured[:])

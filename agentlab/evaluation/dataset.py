@@ -338,7 +338,7 @@ def list_datasets(store: "Store") -> pl.DataFrame:
 
 
 def versions_frame(versions: Iterable[DatasetVersion]) -> pl.DataFrame:
-    schema = {
+    schema: dict[str, Any] = {
         "name": pl.String,
         "version": pl.Int64,
         "cases": pl.Int64,

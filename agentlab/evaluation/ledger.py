@@ -15,6 +15,8 @@ from agentlab.records.span import Span
 from agentlab.store import Store
 from agentlab.store.tables import Entry, Table
 
+MASKED = "The stored answer is masked for privacy, so it cannot be scored again; evaluate afresh."
+
 
 class Update(NamedTuple):
     """A result to write, with its spans if they are new, and the names of its new scores."""
@@ -94,7 +96,7 @@ def _private(result: Result, privacy: Privacy | None) -> Result:
 
 def _hashed(result: Result, privacy: Privacy) -> Result:
     def hidden(text: str | None) -> str | None:
-        return text and privacy.text(text)
+        return privacy.text(text) if text and text != MASKED else text
 
     case = result.case
     return replace(

@@ -189,7 +189,7 @@ def _roles(
     table: tables.Table, question: str | None, expected: str | Literal[False] | None
 ) -> dict[str, str]:
     """What each column that has a meaning stands for."""
-    wanted = {"question": [question] if question else tables.QUESTION_HEADERS}
+    wanted: dict[str, Sequence[str]] = {"question": [question] if question else tables.QUESTION_HEADERS}
     if expected is not False:
         wanted["expected"] = [expected] if expected else tables.EXPECTED_HEADERS
     roles: dict[str, str] = {}

@@ -33,8 +33,6 @@ _CHEAP_SECONDS = 0.005
 _BATCH_SECONDS = 0.1
 _BATCH = 500
 
-MASKED = "The stored answer is masked for privacy, so it cannot be scored again; evaluate afresh."
-
 
 @dataclass(frozen=True)
 class Setup:
@@ -237,7 +235,7 @@ class _Runner:
             if self._stopped:
                 return
             if names and stored and result.masked:
-                fresh |= dict.fromkeys(names, Score(error=MASKED))
+                fresh |= dict.fromkeys(names, Score(error=ledger.MASKED))
             elif names or not scorer.applies(result.case):
                 scores = scorer.score(result.case, result.answer, trace, files)
                 fresh |= {name: scores[name] for name in names or scores}

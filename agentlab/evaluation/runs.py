@@ -1,6 +1,7 @@
 """Listing, finding and deleting runs."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from agentlab.records.span import utc
 from agentlab.store import Store
 from agentlab.store.query import filter_frame
 
-_SCHEMA = {
+_SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("run_id", "name", "version", "state", "dataset"), pl.String),
     "dataset_version": pl.Int64,
     "agent": pl.String,

@@ -107,7 +107,12 @@ class Scorer:
         """Score one answer, by name of score. A failure of the function is returned, never raised."""
         if not self.applies(case):
             return dict.fromkeys(self.names, Score(reason="The case has no expected answer."))
-        given = {"question": case.question, "answer": answer or "", "trace": trace, "case": case}
+        given: dict[str, Any] = {
+            "question": case.question,
+            "answer": answer or "",
+            "trace": trace,
+            "case": case,
+        }
         given |= {"files": files or {}, "expected": case.expected}
         scores = self._call(given)
         for alternative in case.alternatives if "expected" in self.inputs else ():

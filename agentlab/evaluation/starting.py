@@ -13,7 +13,7 @@ from agentlab.agents import Agent
 from agentlab.errors import InputError
 from agentlab.evaluation import ledger
 from agentlab.evaluation.attempt import name_of
-from agentlab.evaluation.case import Case, digest
+from agentlab.evaluation.case import Case
 from agentlab.evaluation.dataset import Dataset, load_rows, save_rows
 from agentlab.evaluation.pins import cases_digest, check_label, circumstances, environment_of
 from agentlab.evaluation.policy import Policy
@@ -161,7 +161,7 @@ def proceed(
 ) -> None:
     """Resume a run, with the arguments that it remembers and those given now."""
     run.store.check_writable()
-    given = {"agent": agent and _pinned(agent), "scorers": as_scorers(scorers)}
+    given: dict[str, Any] = {"agent": agent and _pinned(agent), "scorers": as_scorers(scorers)}
     setup = dataclasses.replace(
         run._setup or Setup(None, []), **{k: v for k, v in given.items() if v}, **options
     )
@@ -272,7 +272,7 @@ def _pinned(agent: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _agent_digest(agent: Callable[..., Any]) -> str | None:
-    return digest(agent.config) if isinstance(agent, Agent) else None
+    return agent.config.digest if isinstance(agent, Agent) else None
 
 
 def _check_agent(agent: Callable[..., Any], cases: Sequence[Case]) -> None:

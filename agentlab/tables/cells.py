@@ -21,13 +21,12 @@ def is_frame(value: Any) -> bool:
 def frame_rows(frame: Any) -> list[dict[str, Any]]:
     """A frame's rows, with None for everything that is missing."""
     library = type(frame).__module__.partition(".")[0]
-    rows: list[dict[str, Any]]
     if library == "pandas":
         frame = frame.reset_index(drop=not any(frame.index.names))
         rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
     else:
         rows = frame.lazy().collect().to_dicts() if library == "polars" else frame.to_pylist()
-    return rows
+    return list(rows)
 
 
 def cell_text(value: Any) -> str | None:
