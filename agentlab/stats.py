@@ -128,6 +128,17 @@ def paired(
     )
 
 
+def difference(before: Estimate, after: Estimate) -> Estimate:
+    """The change between two independent estimates, with Newcombe's interval."""
+    n = before.n + after.n
+    if None in (*before, *after):
+        return Estimate(None, None, None, n)
+    (first, low, high, _), (second, lower, higher, _) = np.array([before, after]).tolist()
+    delta = second - first
+    down, up = math.hypot(second - lower, high - first), math.hypot(higher - second, first - low)
+    return Estimate(delta, delta - down, delta + up, n)
+
+
 def mcnemar(fixed: int, broken: int) -> float:
     """The exact two-sided p-value for this many cases fixed and broken."""
     from scipy.special import bdtr

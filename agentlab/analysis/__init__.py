@@ -1,0 +1,1 @@
+"""Comparisons, trace diffs, causes of failure, trends and gates."""

@@ -1,0 +1,248 @@
+"""A comparison as text, a notebook view, figures and a report."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, get_args
+
+import polars as pl
+
+from agentlab.analysis import numbers
+from agentlab.analysis.causes import Diagnosis
+from agentlab.analysis.comparison import Comparison, Plot
+from agentlab.analysis.contrast import CHANGES, Contrast, Row
+from agentlab.analysis.measures import OVERALL
+from agentlab.analysis.steps import shorten
+from agentlab.analysis.tracediff import TraceDiff
+from agentlab.errors import InputError
+from agentlab.reports import cases, failures, run, wording
+from agentlab.reports.blocks import Badge, Block, Chart, Item, Items, Section, Table, Text, Tile, Tiles
+from agentlab.reports.page import Page
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+    from agentlab.models import Model
+
+_SHADES = {"still passing": "#b9dfd0", "still failing": "#f0c4c6", "same": "#cfd5de", "undecided": "#94a0b2"}
+
+
+def overview(diff: Comparison) -> list[Block]:
+    blocks: list[Block] = []
+    for pair in diff.contrasts:
+        blocks += [wording.verdict(diff, pair), _scores(pair, _shown(diff.rows, pair))]
+        blocks += _taught(diff, pair)
+        blocks.append(_usage(diff, pair))
+    resolved = "; ".join(
+        f"{row['version']} is the run {row['name']!r}" for row in diff.runs.iter_rows(named=True)
+    )
+    return [*blocks, *(Text(note, "note") for note in wording.notes(diff)), Text(f"{resolved}.", "aside")]
+
+
+def report(diff: Comparison, model: "Model | None") -> Page:
+    blocks: list[Block] = []
+    for pair in diff.contrasts:
+        blocks += [wording.verdict(diff, pair), _tiles(diff, pair)]
+    blocks += [Text(note, "note") for note in wording.notes(diff)]
+    scores: list[Block] = []
+    for pair in diff.contrasts:
+        scores += [_scores(pair, _shown(diff.rows, pair)), *_taught(diff, pair)]
+    how = (
+        "The interval holds the true change 95 times in 100. A verdict of better or worse needs an interval "
+        "clear of zero, and p below 0.05 after allowing for the number of scores tested."
+    )
+    scores += [
+        Text(how, "aside"),
+        *(Chart(plot(diff, what)) for what in ("scores", "changes") if diff.verdict or what == "scores"),
+    ]
+    runs = [diff.baseline, *diff.candidates]
+    usage: list[Block] = [table for pair in diff.contrasts if (table := _usage(diff, pair)).rows]
+    blocks += [
+        Section("Scores", scores),
+        Section("Speed and cost", usage + run.latency_chart(diff.labels, runs)),
+        Section("Reliability over repeated trials", run.reliability(diff.reliability)),
+        *(Section(f"Cases passed, by {tag}", _breakdown(diff, tag)) for tag in run.useful_tags(*runs)),
+    ]
+    for pair in diff.contrasts:
+        before, after = pair.labels
+        diagnosis, config = diff.causes(model=model, version=after), diff.config_diff(version=after)
+        blocks += [
+            Section(f"Why {after} fails", failures.explained(diagnosis)),
+            Section(f"Cases, from {before} to {after}", _cases(pair, diagnosis)),
+            Section(
+                f"Prompt and tools, from {before} to {after}",
+                cases.configuration(config) if config.known else [],
+            ),
+        ]
+    blocks.append(run.pins(diff.labels, runs))
+    return Page("Comparison", f"{', '.join(diff.labels[1:])} against {diff.labels[0]}", blocks)
+
+
+def plot(diff: Comparison, what: str, by: str | None = None) -> "Figure":
+    runs = [diff.baseline, *diff.candidates]
+    if by is not None or what == "scores":
+        shown = list(dict.fromkeys(row.measure for pair in diff.contrasts for row in _shown(diff.rows, pair)))
+        return run.score_figure(
+            diff.labels, runs, [pair.held_out for pair in (diff.contrasts[0], *diff.contrasts)], shown, by
+        )
+    if what == "changes":
+        return _changes(diff)
+    if what == "cases":
+        return _outcomes(diff.contrasts)
+    if what == "reliability":
+        return run.reliability_figure(diff.reliability)
+    if what in run.USAGE:
+        return run.usage_figure(diff.labels, runs, what)
+    raise InputError(f"There is no figure {what!r}; give one of {get_args(Plot)}.")
+
+
+def _shown(rows: Sequence[Row], pair: Contrast) -> list[Row]:
+    """A candidate's rows, without totals that are unknown or that only repeat cases passed."""
+    own = [row for row in rows if row.version == pair.labels[1]]
+    known = [
+        row for row in own if row.measure.scorer or row.baseline is not None or row.candidate is not None
+    ]
+    return [row for row in known if row.measure != OVERALL or row[2:4] != own[0][2:4]]
+
+
+def _scores(pair: Contrast, rows: Sequence[Row], names: Sequence[str] | None = None) -> Table:
+    lines = []
+    for at, row in enumerate(rows):
+        value, change = wording.formats(row.measure)
+        delta, low, high, p, _, n = row.change
+        lines.append(
+            [
+                *(
+                    names[at] if names else wording.title(row.measure),
+                    value(row.baseline),
+                    value(row.candidate),
+                ),
+                *(
+                    numbers.signed(delta, change),
+                    numbers.change_span(low, high, change).removesuffix(" points"),
+                ),
+                *(numbers.p_value(p), numbers.number(row.fixed), numbers.number(row.broken), f"{n:,}"),
+                Badge(row.verdict, cases.TONES.get(row.verdict, "plain")) if row.verdict else numbers.UNKNOWN,
+            ]
+        )
+    return Table(
+        ["", *pair.labels, "Change", "95% interval", "p", "Fixed", "Broken", "Cases", "Verdict"],
+        lines,
+        range(1, 9),
+    )
+
+
+def _taught(diff: Comparison, pair: Contrast) -> list[Block]:
+    rows = _shown(diff.taught_rows, pair)
+    return [Text("On the cases that the agent was taught on", "heading"), _scores(pair, rows)] if rows else []
+
+
+def _breakdown(diff: Comparison, tag: str) -> list[Block]:
+    values, rows = diff.breakdown(tag)
+    tables: list[Block] = []
+    for pair in diff.contrasts:
+        own = {
+            value or "(none)": row
+            for value, row in zip(values, rows, strict=True)
+            if row.version == pair.labels[1]
+        }
+        tables.append(_scores(pair, list(own.values()), list(own)))
+    return tables if any(row.verdict for row in rows) else []
+
+
+def _usage(diff: Comparison, pair: Contrast) -> Table:
+    rows = []
+    for name, before, after, delta, low, high, n, _ in diff.usage.filter(version=pair.labels[1]).iter_rows():
+        title, show = next((title, show) for column, title, show, _ in run.USAGE.values() if column == name)
+        if before is not None or after is not None:
+            change = numbers.signed(delta, show), numbers.change_span(low, high, show)
+            rows.append([f"{title} per case", show(before), show(after), *change, f"{n:,}"])
+    return Table(["", *pair.labels, "Change", "95% interval", "Cases"], rows, range(1, 6))
+
+
+def _tiles(diff: Comparison, pair: Contrast) -> Tiles:
+    tiles = []
+    for row in _shown(diff.rows, pair)[:1]:
+        value, change = wording.formats(row.measure)
+        moved = f"{value(row.baseline)} → {value(row.candidate)}"
+        tiles.append(Tile(wording.title(row.measure), moved, numbers.signed(row.change.delta, change)))
+        if row.fixed is not None and row.broken is not None:
+            tiles.append(
+                Tile("Fixed", f"{row.fixed:,}", "failed before, pass now", "good" if row.fixed else "plain")
+            )
+            tiles.append(
+                Tile("Broken", f"{row.broken:,}", "passed before, fail now", "bad" if row.broken else "plain")
+            )
+        if row.flaky:
+            tiles.append(Tile("Flaky", f"{row.flaky:,}", "pass only in some trials", "warn"))
+    before, after = (side.totals["crashes"] for side in (pair.baseline, pair.candidate))
+    if before or after:
+        tiles.append(
+            Tile(
+                "Crashes", f"{before:,} → {after:,}", "count as failed", "bad" if after > before else "plain"
+            )
+        )
+    # Cost says more than tokens, so it takes their place where it is known.
+    usage = [row for row in _usage(diff, pair).rows if row[3] != numbers.UNKNOWN]
+    for title, old, new, by, *_ in usage[::2] if len(usage) == 3 else usage:
+        tiles.append(Tile(str(title), f"{old} → {new}", str(by)))
+    return Tiles(tiles)
+
+
+def _changes(diff: Comparison) -> "Figure":
+    from agentlab.reports import figures
+
+    def point(row: Row) -> figures.Point:
+        delta, low, high = row.change[:3]
+        text = f"{numbers.signed(delta, wording.formats(row.measure)[1])}, {row.verdict or 'no verdict'}"
+        color = figures.TONES[cases.TONES.get(row.verdict, "plain")] if len(diff.contrasts) == 1 else None
+        return figures.Point(wording.title(row.measure), delta, low, high, text, color, row.measure.bounds)
+
+    series = [figures.Series(p.labels[1], list(map(point, _shown(diff.rows, p)))) for p in diff.contrasts]
+    return figures.intervals(f"Change from {diff.labels[0]}", series, changes=True)
+
+
+def _outcomes(contrasts: Sequence[Contrast]) -> "Figure":
+    from agentlab.reports import figures
+
+    series = []
+    for change in CHANGES:
+        points = [
+            figures.Point(pair.labels[1], pair.cases.filter(change=change).height) for pair in contrasts
+        ]
+        if any(point.value for point in points):
+            series.append(
+                figures.Series(change, points, _SHADES.get(change) or figures.TONES[cases.TONES[change]])
+            )
+    return figures.bars("What became of each case", series)
+
+
+def _cases(pair: Contrast, diagnosis: Diagnosis) -> list[Block]:
+    listed = pair.cases.filter(~pl.col("change").is_in(["still passing", "same"]))
+    # Each kind of change gets its share of the traces.
+    traced = listed.sort(pl.int_range(pl.len()).over("change"), maintain_order=True).head(cases.TRACED)
+    sides = {"baseline_trace_id": pair.baseline, "candidate_trace_id": pair.candidate}
+    traces = zip(
+        traced["case_id"], *(side.store.get_traces(traced[ids]) for ids, side in sides.items()), strict=True
+    )
+    diffs = {case_id: TraceDiff(before, after, pair.labels) for case_id, before, after in traces}
+    results = {ids: {result.trace_id: result for result in side.records} for ids, side in sides.items()}
+    groups = dict(diagnosis.cases.drop_nulls("basis").select("trace_id", "group").iter_rows())
+    items = []
+    for row in listed.iter_rows(named=True):
+        steps, both = diffs.get(row["case_id"]), [results[ids][row[ids]] for ids in sides]
+        blocks = cases.trial_note(row, pair.labels) + cases.answers(pair.labels, both, 2000 if steps else 300)
+        question = row["question"] or "(no question was recorded)"
+        blocks = [Text(cases.clip(question, 2000)), *blocks] if steps and len(question) > 200 else blocks
+        aside = ["Taught to the agent" if row["taught"] else None, groups.get(row["candidate_trace_id"])]
+        badge = Badge(row["change"], cases.TONES.get(row["change"], "plain"))
+        blocks += cases.trace_diff(steps) if steps else []
+        items.append(
+            Item(badge, row["case_id"], shorten(question, 200), " · ".join(filter(None, aside)), blocks)
+        )
+    limit = (
+        f" The first of each kind, {cases.TRACED} in all, come with their steps."
+        if len(items) > len(diffs)
+        else ""
+    )
+    guide = Text(f"Open a case to see both answers and where the two traces part.{limit}", "aside")
+    chart = Chart(_outcomes([pair]))
+    return [chart, guide, Items(items)] if items else [chart]

@@ -1,0 +1,51 @@
+"""Blocks as HTML: a fragment for a notebook, or one file that opens offline."""
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from agentlab.errors import InputError
+from agentlab.reports.blocks import Badge, Block
+
+
+class Page(NamedTuple):
+    """A report. `kind` says what sort it is, and `title` what it is about."""
+
+    kind: str
+    title: str
+    blocks: Sequence[Block]
+
+    def write(self, path: str | os.PathLike[str]) -> Path:
+        from plotly.offline import get_plotlyjs
+
+        path = Path(path).expanduser()
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"A report is an HTML file, and {path.name!r} is not; end the name in .html.")
+        template = _templates().get_template("page.html")
+        text = template.render(page=self, written=datetime.now(UTC), plotly=get_plotlyjs())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace")
+        return path
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    return _templates().get_template("fragment.html").render(blocks=blocks)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("agentlab.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    templates.tests["badge"] = lambda cell: isinstance(cell, Badge)
+    return templates
