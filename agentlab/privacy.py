@@ -70,6 +70,7 @@ _PERSONAL = re.compile(
     r")(?![A-Za-z0-9_])",
     re.ASCII,
 )
+_GROUPING = ("agentlab.task_id", "agentlab.tenant")  # a mask would merge different ones
 _HASH = re.compile(r"sha256:[0-9a-f]{64}")
 
 
@@ -152,7 +153,8 @@ class Privacy:
     def leaf(self, key: str, value: Any) -> Any:
         """`mask` for one value of a payload. A phone number may be written as an integer."""
         if isinstance(value, str):
-            return self.mask(value)
+            masked = self.mask(value)
+            return _hashed(value) if masked != value and key in _GROUPING else masked
         if type(value) is int and value >= 10**10 and (masked := self.mask(str(value))) != str(value):
             return masked
         return value

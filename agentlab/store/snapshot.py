@@ -50,6 +50,10 @@ class Stored:
         self._summaries: dict[str, pl.DataFrame] = {
             s.name: known[s.name] for s in self.segments if s.name in known
         }
+        derived = previous.derived if previous else {}
+        self.derived: dict[str, dict[object, pl.DataFrame]] = {
+            s.name: derived.get(s.name, {}) for s in self.segments
+        }
 
     def summaries(self, segment: Segment) -> pl.DataFrame:
         """All of a segment's trace rows, masked or not, with where their spans lie."""
@@ -177,12 +181,27 @@ class Snapshot:
         """Run a query over all spans, a segment at a time so that memory stays bounded."""
 
         def run(segment: Segment) -> T:
-            hidden = {trace_id for trace_id, name in self.superseded.items() if name == segment.name}
-            hidden |= self.stored.masks.get(segment.name, set())
+            hidden = self._hidden(segment)
             return segment.read(lambda scan: query(scan.filter(~among(hidden)) if hidden else scan))
 
         yield from readable(self.stored.segments, run, settled=self.stored.settled)
         yield query(self._recent_spans.lazy())
+
+    def scan_cached(self, query: Callable[[pl.LazyFrame], pl.DataFrame]) -> pl.DataFrame:
+        """`scan` for a query that works trace by trace and keeps `trace_id`. It runs once on a segment."""
+
+        def run(segment: Segment) -> pl.DataFrame:
+            results, hidden = self.stored.derived[segment.name], self._hidden(segment)
+            if query not in results:
+                results[query] = segment.read(query)
+            return results[query].filter(~among(hidden)) if hidden else results[query]
+
+        stored = readable(self.stored.segments, run, settled=self.stored.settled)
+        return pl.concat([*stored, query(self._recent_spans.lazy())], rechunk=False)
+
+    def _hidden(self, segment: Segment) -> set[str]:
+        superseded = {trace_id for trace_id, name in self.superseded.items() if name == segment.name}
+        return superseded | self.stored.masks.get(segment.name, set())
 
     @cached_property
     def _recent_spans(self) -> pl.DataFrame:

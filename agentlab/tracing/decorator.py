@@ -39,8 +39,12 @@ def trace(function: Any = None, /, *, name: str | None = None, kind: str = "chai
         return type(function)(trace(function.__func__, name=name, kind=kind))
     if not callable(function):
         raise InputError(f"Cannot trace {function!r}; give a function. A name goes in `name=`.")
-    target = _Target(function, name, str(kind).lower())
-    shapes = (function, type(function).__call__)
+    return wrap(Target(function, name, str(kind).lower()))
+
+
+def wrap(target: "Target") -> Any:
+    """A function of the same shape as the target's, whose calls go through `start` and `call`."""
+    shapes = (target.function, type(target.function).__call__)
     if any(map(inspect.isasyncgenfunction, shapes)):
         wrapper = _async_generator(target)
     elif any(map(inspect.isgeneratorfunction, shapes)):
@@ -49,11 +53,11 @@ def trace(function: Any = None, /, *, name: str | None = None, kind: str = "chai
         wrapper = _coroutine(target)
     else:
         wrapper = _function(target)
-    functools.update_wrapper(wrapper, function).span_kind = target.kind  # type: ignore[attr-defined]
+    vars(functools.update_wrapper(wrapper, target.function)).update(span_kind=target.kind, span_target=target)
     return wrapper
 
 
-class _Target:
+class Target:
     """A traced function, and how to name the arguments of a call to it."""
 
     def __init__(self, function: Callable[..., Any], name: str | None, kind: str) -> None:
@@ -91,7 +95,7 @@ class _Target:
         return proceed()
 
 
-def _function(target: _Target) -> Callable[..., Any]:
+def _function(target: Target) -> Callable[..., Any]:
     def traced(*args: Any, **kwargs: Any) -> Any:
         scope = current_scope()
         if scope.sink is None:
@@ -103,7 +107,7 @@ def _function(target: _Target) -> Callable[..., Any]:
     return traced
 
 
-def _coroutine(target: _Target) -> Callable[..., Any]:
+def _coroutine(target: Target) -> Callable[..., Any]:
     async def traced(*args: Any, **kwargs: Any) -> Any:
         scope = current_scope()
         with target.start(scope, args, kwargs) as live:
@@ -117,7 +121,7 @@ def _coroutine(target: _Target) -> Callable[..., Any]:
 class _Iteration:
     """The span of a generator: current while the generator runs, and not while its consumer does."""
 
-    def __init__(self, target: _Target, args: Arguments, kwargs: Keywords) -> None:
+    def __init__(self, target: Target, args: Arguments, kwargs: Keywords) -> None:
         self.scope = current_scope()
         self._live = target.start(self.scope, args, kwargs)
         self._chunks: list[Any] = []
@@ -149,7 +153,7 @@ async def _async_stand_in(result: Any) -> AsyncGenerator[Any, Any]:
         yield chunk
 
 
-def _generator(target: _Target) -> Callable[..., Any]:
+def _generator(target: Target) -> Callable[..., Any]:
     def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         with _Iteration(target, args, kwargs) as iteration:
             with iteration.inside:
@@ -174,7 +178,7 @@ def _generator(target: _Target) -> Callable[..., Any]:
     return traced
 
 
-def _async_generator(target: _Target) -> Callable[..., Any]:
+def _async_generator(target: Target) -> Callable[..., Any]:
     async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with _Iteration(target, args, kwargs) as iteration:
             with iteration.inside:
