@@ -136,7 +136,7 @@ def usable_name(name: str) -> str:
 
 def code_of(function: Callable[..., Any]) -> str:
     """A hash of a function's code and the constants it reads. Lists and dicts count as its data."""
-    from agentlab.evaluation.fingerprint import Fingerprint
+    from agentlab.fingerprint import Fingerprint
 
     class Code(Fingerprint):
         def _value(self, value: Any, seen: set[int]) -> Any:

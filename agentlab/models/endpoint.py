@@ -31,7 +31,9 @@ class Endpoint:
 
         # A proxy from the environment cannot reach this machine's loopback, and must not see its keys.
         local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
-        return openai.DefaultHttpx2Client(trust_env=not local, follow_redirects=False)
+        return openai.DefaultHttpx2Client(
+            trust_env=not local, follow_redirects=False, event_hooks={"response": [_hide_key]}
+        )
 
     @contextmanager
     def slot(self) -> Iterator[None]:
@@ -55,6 +57,13 @@ class Endpoint:
         """Hold back every caller, not only the one that was told to wait."""
         with self._changed:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+
+def _hide_key(response: "httpx2.Response") -> None:
+    """Some endpoints quote the key that they refuse, and errors end up in traces."""
+    key = response.request.headers.get("authorization", "").removeprefix("Bearer ")
+    if response.is_error and len(key) >= 8:
+        response._content = response.read().replace(key.encode(), b"[key]")
 
 
 _endpoints: dict[tuple[int, str], Endpoint] = {}

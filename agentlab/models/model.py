@@ -292,9 +292,7 @@ class Model:
         return self._clients[os.getpid()]
 
     def _say(self, error: ModelError) -> str:
-        # Endpoints quote the key that they refuse, and error messages end up in traces.
-        detail = str(error).replace(self._key, "[key]") if len(self._key) >= 8 else str(error)
-        return f"The model {self.name!r} at {self.base_url} {detail}"
+        return f"The model {self.name!r} at {self.base_url} {error}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_clients": {}}
