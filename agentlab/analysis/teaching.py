@@ -38,18 +38,18 @@ class Teaching:
     after: Agreement | None
 
     def __repr__(self) -> str:
-        lines = [f"Taught {self.judge.name!r} on {self.used:,} labels; it had got {self.mistakes:,} wrong"]
-        lines[0] += f"{left_out(self.excluded)}."
+        head = f"Taught {self.judge.name!r} on {self.used:,} labels; it had got {self.mistakes:,} wrong"
+        head += f"{left_out(self.excluded)}."
         if self.before and self.after:
-            return "\n".join([*lines, f"Held out, before: {self.before}", f"Held out, after:  {self.after}"])
-        return f"{lines[0]}\nNot measured: label more traces, then call `lab.agreement(teaching.judge)`."
+            return f"{head}\nHeld out, before: {self.before}\nHeld out, after:  {self.after}"
+        return f"{head}\nNot measured: label more traces, then call `lab.agreement(teaching.judge)`."
 
 
 def teach(store: Store, judge: Judge, *, label: str | None, where: str | None, hold_out: float) -> Teaching:
     """Teach from the labels as they now stand, so that a withdrawn label leaves nothing behind."""
     if not isinstance(judge, Judge) or judge.recipe[0] == "guidelines":
         raise InputError(
-            f"{judge!r:.80} cannot be taught; give a judge with one verdict, such as al.scorers.safety(model). "
+            f"{judge!r:.80} cannot be taught; give a judge with one verdict, such as al.scorers.safety. "
             "A guidelines judge changes by its guidelines."
         )
     if not 0 <= hold_out < 1:

@@ -87,15 +87,17 @@ def own_json(reply: Reply, shown: str) -> Any:
     Among other words, that is the last complete object that is not quoted from what it was `shown`.
     Nothing is taken from a reply with a broken object, as the broken one may have been the verdict.
     """
+    text, seen, own, end = reply.text, _squeezed(shown), None, 0
     try:
-        return reply.json()
+        whole = reply.json()
     except ReplyError as error:
         if reply.finish_reason == "length":
             raise
-        text, unreadable = reply.text, error
-    if "{" not in text:
-        return text
-    seen, own, end = _squeezed(shown), None, 0
+        whole, unreadable = text, error
+    else:
+        unreadable = ReplyError("The judge's reply only repeats what it was shown.")
+    if "{" not in text or (isinstance(whole, dict) and _squeezed(text) not in seen):
+        return whole
     for _ in range(_MAX_OBJECTS):
         if not (opening := re.compile(r'\{\s*("|$)').search(text, end)):
             if own is not None:

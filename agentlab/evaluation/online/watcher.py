@@ -221,7 +221,8 @@ def _whole_at(trace: Trace) -> float:
 
 def _assess(job: _Job, trace: Trace, held: list[Assessment]) -> list[Assessment]:
     metrics = job.scorer.metrics
-    crashed = trace.state == "ERROR" and isinstance(job.scorer, Judge) and not trace.response
+    # As in a run, a crash fails. A function that declares no kind of value has to say so itself.
+    crashed = trace.state == "ERROR" and job.scorer.kind is not None
     scores = {m.name: crash_score(m) for m in metrics} if crashed else job.scorer.score_trace(trace)
     earlier = {assessment.name: assessment for assessment in held}
     written = []
