@@ -14,6 +14,7 @@ from agentlab import tracing
 from agentlab.agents.calling import resolve
 from agentlab.agents.config import ToolSpec, digest
 from agentlab.errors import InputError
+from agentlab.fingerprint import Fingerprint
 
 
 class Tool:
@@ -136,10 +137,4 @@ def usable_name(name: str) -> str:
 
 def code_of(function: Callable[..., Any]) -> str:
     """A hash of a function's code and the constants it reads. Lists and dicts count as its data."""
-    from agentlab.fingerprint import Fingerprint
-
-    class Code(Fingerprint):
-        def _value(self, value: Any, seen: set[int]) -> Any:
-            return None if isinstance(value, list | dict | set) else super()._value(value, seen)
-
-    return Code(function)()
+    return Fingerprint(function, containers=False)()

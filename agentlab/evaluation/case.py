@@ -1,23 +1,18 @@
 """One question to put to an agent, and what a good answer to it looks like."""
 
-import hashlib
 import math
 import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from agentlab.fingerprint import digest
 from agentlab.records.payload import clean_text, to_json, to_text
 from agentlab.records.readable import earlier_turns
 from agentlab.tables import cell_text
 
 if TYPE_CHECKING:
     from agentlab.records.trace import Trace
-
-
-def digest(value: Any) -> str:
-    """A short, stable name for a JSON value."""
-    return hashlib.sha256(to_json(value).encode()).hexdigest()[:16]
 
 
 def as_text(value: Any) -> str | None:

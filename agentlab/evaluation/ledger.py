@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from agentlab.errors import NotFoundError
-from agentlab.evaluation.case import Case, digest
+from agentlab.evaluation.case import Case
 from agentlab.evaluation.results import Result, RunInfo
+from agentlab.fingerprint import digest
 from agentlab.privacy import Privacy, mask_credentials
 from agentlab.records.assessment import Assessment
 from agentlab.records.span import Span

@@ -10,13 +10,14 @@ from typing import Any
 from agentlab import tables
 from agentlab.errors import InputError
 from agentlab.evaluation import ledger
-from agentlab.evaluation.case import Case, as_text, digest
+from agentlab.evaluation.case import Case, as_text
 from agentlab.evaluation.pins import cases_digest, check_label, environment_of
 from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.results import Result, RunInfo, number_trials
 from agentlab.evaluation.run import Run, conclude
 from agentlab.evaluation.score import Kind, Metric, Score
 from agentlab.evaluation.scoring import RESERVED, Scorer
+from agentlab.fingerprint import digest
 from agentlab.formats import jsonstream
 from agentlab.formats.chat import chat_spans
 from agentlab.progress import progress

@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 
 from agentlab.errors import InputError
-from agentlab.evaluation.case import Case, digest
+from agentlab.evaluation.case import Case
+from agentlab.fingerprint import digest
 from agentlab.privacy import mask_credential_leaf
 from agentlab.records.payload import clean_text, from_json, map_json, to_json
 

@@ -9,7 +9,8 @@ import polars as pl
 
 from agentlab import tables
 from agentlab.errors import InputError
-from agentlab.evaluation.case import Case, as_text, digest
+from agentlab.evaluation.case import Case, as_text
+from agentlab.fingerprint import digest
 from agentlab.memory import near_duplicates
 from agentlab.privacy import mask_personal
 from agentlab.records.payload import map_json, to_json

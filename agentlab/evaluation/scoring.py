@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from agentlab import tracing
 from agentlab.errors import InputError
-from agentlab.evaluation.case import Case, digest
-from agentlab.evaluation.fingerprint import Fingerprint
+from agentlab.evaluation.case import Case
 from agentlab.evaluation.score import Kind, Metric, Score, kind_of
+from agentlab.fingerprint import Fingerprint, digest
 from agentlab.records.assessment import check_name
 from agentlab.records.payload import clean_text, from_json, to_json, to_text
 from agentlab.records.trace import Trace

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import dis
 import functools
+import hashlib
 import inspect
 import re
 import textwrap
@@ -11,18 +12,25 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from agentlab.evaluation.case import digest
+from agentlab.records.payload import to_json
+
+
+def digest(value: Any) -> str:
+    """A short, stable name for a JSON value."""
+    return hashlib.sha256(to_json(value).encode()).hexdigest()[:16]
 
 
 class Fingerprint:
     """Hashes a function's code, the settings it reads, and the helpers it calls in its own module.
 
     Layout, comments and docstrings do not count. A list, set or dict counts as it was when first
-    seen, because one that changes afterwards is a log or a cache, not a setting.
+    seen, because one that changes afterwards is a log or a cache, not a setting. Without
+    `containers`, what they hold does not count at all.
     """
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, *, containers: bool = True) -> None:
         self._function = function
+        self._containers = containers
         self._first_seen: dict[int, tuple[Any, Any]] = {}
         self()
 
@@ -60,7 +68,7 @@ class Fingerprint:
             return self._callable(value, seen)
         if isinstance(value, tuple):
             return [self._value(item, seen) for item in value]
-        if not isinstance(value, list | dict | set | frozenset):
+        if not (isinstance(value, frozenset) or (self._containers and isinstance(value, list | dict | set))):
             return type(value).__name__
         if id(value) not in self._first_seen:
             self._first_seen[id(value)] = (value, None)  # ends a cycle
