@@ -18,8 +18,8 @@ from agentlab.analysis.agreement import (
     verdict,
 )
 from agentlab.errors import InputError
-from agentlab.evaluation.case import digest
 from agentlab.evaluation.frames import CRASHED
+from agentlab.fingerprint import digest
 from agentlab.store import Entry, Store, Table
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from agentlab.analysis.agreement import Agreement, compare, human_verdict, left_out, read_labels, why_unusable
 from agentlab.analysis.audit import audited
 from agentlab.errors import InputError
-from agentlab.evaluation.case import digest
 from agentlab.evaluation.judges import Judge
 from agentlab.evaluation.judges.learning import Label, is_wrong, learn, score_labelled
 from agentlab.evaluation.judges.lessons import Lessons
 from agentlab.evaluation.score import Score
+from agentlab.fingerprint import digest
 from agentlab.memory import normalise
 from agentlab.store import Store
 

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from agentlab import pricing
 from agentlab.errors import InputError, ModelError
-from agentlab.evaluation.case import Case, digest
+from agentlab.evaluation.case import Case
 from agentlab.evaluation.judges.evidence import Evidence, render
 from agentlab.evaluation.judges.lessons import Lessons
 from agentlab.evaluation.judges.replies import Scale, chance_of_yes, closed_object, own_json, read_verdict
 from agentlab.evaluation.score import Score
 from agentlab.evaluation.scoring import Scorer
+from agentlab.fingerprint import digest
 from agentlab.memory import Example
 from agentlab.models import Model, Reply, ReplyCache, ReplyError
 from agentlab.models.local import LocalModel

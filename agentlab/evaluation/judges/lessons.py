@@ -4,8 +4,8 @@ from functools import cached_property
 
 import msgspec
 
-from agentlab.evaluation.case import digest
 from agentlab.evaluation.judges.evidence import Evidence
+from agentlab.fingerprint import digest
 from agentlab.memory import Example, Index, normalise, similarity
 from agentlab.memory.examples import PARAPHRASE
 

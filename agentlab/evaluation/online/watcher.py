@@ -15,11 +15,11 @@ from typing import Self
 from msgspec.structs import replace
 
 from agentlab.errors import InputError
-from agentlab.evaluation.case import digest
 from agentlab.evaluation.frames import crash_score
 from agentlab.evaluation.judges import Judge
 from agentlab.evaluation.online.saved import SavedScorer, SavedScorers
 from agentlab.evaluation.scoring import Scorer, describe
+from agentlab.fingerprint import digest
 from agentlab.models import Model
 from agentlab.records.assessment import Assessment
 from agentlab.records.span import utc
