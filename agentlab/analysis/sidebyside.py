@@ -8,6 +8,7 @@ import polars as pl
 
 from agentlab.analysis.contrast import Contrast
 from agentlab.analysis.shown import Shown
+from agentlab.analysis.steps import canonical
 from agentlab.analysis.tracediff import TraceDiff
 from agentlab.evaluation.run import Run
 from agentlab.records.messages import as_messages
@@ -90,7 +91,21 @@ def config_diff(contrast: Contrast) -> ConfigDiff:
 
 
 def _stored(run: Run) -> dict[str, str]:
-    return {}
+    from agentlab.agents import find_config
+
+    number = run.info.agent_version
+    config = find_config(run.store, number, run.info.agent) if number else None
+    if config is None:
+        return {}
+    parameters = {tool.name: canonical(tool.parameters) for tool in config.tools}
+    codes = {"the agent": config.code} | {tool.name: tool.code for tool in config.tools}
+    return {
+        "Prompt": config.prompt,
+        **{f"Tool {name}": f"{text}\n{parameters[name]}" for name, text in config.tool_descriptions.items()},
+        "Examples": "\n".join(f"{example.question} → {example.answer}" for example in config.examples),
+        "Model": "\n".join(f"{k}: {v}" for k, v in (config.model or {}).items() if k != "base_url"),
+        "Code, by its hash": "\n".join(f"{name}: {code}" for name, code in codes.items() if code),
+    }
 
 
 def _recorded(run: Run, cases: pl.DataFrame) -> dict[str, str]:

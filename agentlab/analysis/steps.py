@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from agentlab.records.messages import as_messages
+from agentlab.records.messages import Message, as_messages
 from agentlab.records.payload import from_json, to_text
 from agentlab.records.readable import response_text, turns
 from agentlab.records.span import Span
@@ -41,10 +41,14 @@ class Step(NamedTuple):
     def call(self) -> tuple[str, str]:
         return self.name, self.arguments
 
+    @property
+    def spoken(self) -> bool:
+        return self.kind in ("user", "reply", "answer")
+
     def text(self, limit: int = 200) -> str:
         """The step on one line, with each payload cut to `limit` characters."""
         outcome = shorten(self.result if self.error is None else f"failed: {self.error}", limit)
-        if self.kind in ("user", "reply", "answer"):
+        if self.spoken:
             return f"{self.kind}: {outcome}"
         return f"{self.name}({shorten(self.arguments, limit)})" + (f" → {outcome}" if outcome else "")
 
@@ -68,6 +72,15 @@ def canonical(value: Any) -> str:
     return _sorted_json(value).decode()
 
 
+def conversation(trace: Trace) -> tuple[list[Message], list[Message]]:
+    """What was said before the request, and from the request on."""
+    said = turns(trace)
+    asked = [at for at, turn in enumerate(said) if turn.role == "user" and turn.content == trace.request]
+    whole_log = isinstance(outputs := trace.root.outputs, dict) and "conversation" in outputs
+    start = asked[0 if whole_log else -1] if asked else len(said)
+    return said[:start], said[start:]
+
+
 def steps(trace: Trace) -> list[Step]:
     """The user's turns, the calls and the model's words in order, then the answer.
 
@@ -75,9 +88,7 @@ def steps(trace: Trace) -> list[Step]:
     """
     root = trace.root
     found = [Step(root.span_id, "user", "user", result=trace.request)] if trace.request else []
-    said = deque(turns(trace))
-    while said and said.popleft().content != trace.request:
-        pass
+    said = deque(conversation(trace)[1][1:])
     prompt = None
     for span in trace.spans:
         if span.kind == "llm":

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
 from agentlab.analysis.steps import CALLS, Step, canonical, shorten, steps
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
+from agentlab.records.payload import parse_json
 from agentlab.records.trace import Trace
 
 CAUSES = {
@@ -90,13 +92,12 @@ def suggest(
         return _crash(trace, error)
     own, others = steps(trace), steps(passing) if passing else []
     answer = next(step for step in reversed(own) if step.kind == "answer")
-    harmless = {finding.group for finding in chain(_faults(others), _hints(others))}
     findings = chain(
         _broken_constraints(own, case, answer) if case else (),
         _recorded(trace),
-        (finding for finding in _faults(own) if finding.group not in harmless),
+        _unless(_faults(own), _faults(others)),
         _departures(own, others, answer) if passing else (),
-        (finding for finding in _hints(own) if finding.group not in harmless),
+        _unless(_hints(own), _hints(others)),
     )
     nothing = _at(answer, None, "No sign in the trace", answer.text(), "none")
     return next(findings, nothing)
@@ -117,6 +118,11 @@ def _at(
     strength: Literal["clear", "hint", "none"] = "clear",
 ) -> Finding:
     return Finding(cause, step.span_id, step.name, group, evidence, strength)
+
+
+def _unless(findings: Iterator[Finding], harmless: Iterator[Finding]) -> Iterator[Finding]:
+    groups = cache(lambda: {finding.group for finding in harmless})
+    return (finding for finding in findings if finding.group not in groups())
 
 
 def _crash(trace: Trace, error: str | None) -> Finding:
@@ -212,15 +218,23 @@ def _departures(own: Sequence[Step], others: Sequence[Step], answer: Step) -> It
             yield _at(step, cause, f"{step.name} gave another result", evidence, "hint")
     for step in reversed(extra):
         if step.name in missed:
-            right, wrong = shorten(missed[step.name].arguments, 300), shorten(step.arguments, 300)
+            right, wrong = _differing(missed[step.name].arguments, step.arguments)
             evidence = f"It passed with {right} and failed with {wrong}"
             yield _at(step, "model", f"Called {step.name} with other arguments", evidence, "hint")
     for name, step in reversed(missed.items()):
-        evidence = f"Where it passed, it also called {step.text()}"
+        evidence = f"Where it passed, it also called {name}({shorten(step.arguments, 200)})"
         yield _at(answer, "prompt or skill", f"Left out a call to {name}", evidence, "hint")
     for step in reversed(extra):
-        evidence = f"Where it passed, it never called {step.text()}"
+        evidence = f"Where it passed, it never called {step.name}({shorten(step.arguments, 200)})"
         yield _at(step, "prompt or skill", f"Made an extra call to {step.name}", evidence, "hint")
+
+
+def _differing(*arguments: str) -> list[str]:
+    """Each call's arguments, without those that they have in common."""
+    first, second = calls = [parse_json(text) for text in arguments]
+    if isinstance(first, dict) and isinstance(second, dict):
+        calls = [{k: v for k, v in call.items() if first.get(k) != second.get(k)} for call in calls]
+    return [shorten(canonical(call), 200) or "no arguments" for call in calls]
 
 
 def _hints(own: Sequence[Step]) -> Iterator[Finding]:
@@ -239,8 +253,8 @@ def _hints(own: Sequence[Step]) -> Iterator[Finding]:
             for figure in (stated[n] for n in new if n not in given):
                 start = max(step.result.find(figure) - 80, 0)
                 quote = ("…" if start else "") + shorten(step.result[start:], 160)
-                evidence = f"{figure} is in no tool result or message before it: {quote}"
-                yield _at(step, "model", "Stated a figure that it had not been given", evidence, "hint")
+                evidence = f"It worked out or made up {figure}: {quote}"
+                yield _at(step, "model", "Stated a figure that no tool gave it", evidence, "hint")
         known.update(stated)
 
 

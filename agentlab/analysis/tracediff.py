@@ -41,7 +41,7 @@ class Pair(NamedTuple):
         before, after = self
         if before and after and before[3:6] == after[3:6]:
             return "same"
-        if self.step.kind in ("user", "reply", "answer"):
+        if self.step.spoken:
             return "another result" if any(step and step.error for step in self) else "other words"
         if before is None or after is None:
             return "not called" if before else "extra call"

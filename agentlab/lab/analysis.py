@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentlab.lab.base import LabBase
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agentlab.analysis.comparison import Comparison
     from agentlab.analysis.gate import Gate
     from agentlab.analysis.library import Failure
+    from agentlab.analysis.replay import Replay
     from agentlab.analysis.tracediff import TraceDiff
     from agentlab.analysis.trends import Moment, Trends
     from agentlab.evaluation import Run
@@ -45,6 +46,21 @@ class AnalysisMethods(LabBase):
         from agentlab.analysis.tracediff import TraceDiff
 
         return TraceDiff(as_trace(self.store, baseline), as_trace(self.store, candidate))
+
+    def replay(self, trace: str | Trace, agent: Callable[..., Any]) -> Replay:
+        """Put a trace's request to an agent, and answer its tool calls from the trace.
+
+        Tools are those of `lab.agent`, and functions under `al.trace(kind="tool")` or `kind="retriever"`.
+        Each recorded result is given once, as JSON, to a call with the same name and arguments. The
+        model is called for real.
+
+        Raises:
+            ReplayError: If the agent makes a call that has no recording. The tool does not run.
+        """
+        from agentlab.analysis.replay import replay
+        from agentlab.analysis.steps import as_trace
+
+        return replay(as_trace(self.store, trace), agent)
 
     def causes(
         self,

@@ -19,6 +19,13 @@ class Badge(NamedTuple):
     tone: Tone = "plain"
 
 
+class Explained(NamedTuple):
+    """A table cell with a line of small print under it."""
+
+    text: str
+    detail: str
+
+
 class Verdict(NamedTuple):
     """The conclusion, and a few sentences of grounds."""
 
@@ -53,7 +60,7 @@ class Table(NamedTuple):
     """Rows of text. The columns at the positions in `numeric` line up on the right."""
 
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | Badge]]
+    rows: Sequence[Sequence[str | Badge | Explained]]
     numeric: Sequence[int] = ()
     even: bool = False
 
@@ -79,6 +86,7 @@ class StepRow(NamedTuple):
     sides: Sequence[Marked | None] = ()
     change: str = ""
     first: bool = False
+    spoken: bool = False
 
 
 class Steps(NamedTuple):

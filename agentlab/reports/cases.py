@@ -26,7 +26,7 @@ TONES: dict[str | None, Tone] = {
 }
 
 _ROWS = 60
-_PAYLOAD = 240
+_PAYLOAD = 180
 _WORDS = re.compile(r"[A-Za-z0-9_]+|.", re.DOTALL)
 
 
@@ -106,9 +106,10 @@ def trace_steps(trace: Trace, span_id: str | None) -> Steps:
         at: StepRow(
             at + 1,
             step.name,
-            [[(_line(step, _PAYLOAD), False)]],
+            [[(_line(step), False)]],
             "suspected" if at == focus else "",
             at == focus,
+            step.spoken,
         )
         for at, step in enumerate(own[start : start + _ROWS], start)
     }
@@ -142,15 +143,18 @@ def _payloads(step: Step) -> tuple[str, str]:
     return step.arguments, step.result if step.error is None else f"failed: {step.error}"
 
 
-def _line(step: Step, limit: int) -> str:
-    return " → ".join(shorten(text, limit) for text in _payloads(step) if text)
+def _line(step: Step) -> str:
+    limits = _PAYLOAD, _PAYLOAD if step.spoken or step.error else _PAYLOAD // 2
+    return " → ".join(
+        shorten(text, limit) for text, limit in zip(_payloads(step), limits, strict=True) if text
+    )
 
 
 def _row(at: int, pair: Pair, first: bool) -> StepRow:
     before, after = pair
     if pair.change == "same":
-        return StepRow(at + 1, pair.step.name, [[(_line(pair.step, _PAYLOAD // 2), False)]])
-    sides: list[Marked | None] = [step and [(_line(step, _PAYLOAD), False)] for step in pair]
+        return StepRow(at + 1, pair.step.name, [[(_line(pair.step), False)]], spoken=pair.step.spoken)
+    sides: list[Marked | None] = [step and [(_line(step), False)] for step in pair]
     if before and after and pair.change != "other words":
         arguments, results = (
             _marked(*texts) for texts in zip(_payloads(before), _payloads(after), strict=True)
@@ -159,7 +163,7 @@ def _row(at: int, pair: Pair, first: bool) -> StepRow:
             [*given, (" → " if given and got else "", False), *got]
             for given, got in zip(arguments, results, strict=True)
         ]
-    return StepRow(at + 1, pair.step.name, sides, pair.change, first)
+    return StepRow(at + 1, pair.step.name, sides, pair.change, first, pair.step.spoken)
 
 
 def _marked(before: str, after: str) -> tuple[Marked, Marked]:

@@ -34,7 +34,11 @@ def overview(diff: Comparison) -> list[Block]:
     resolved = "; ".join(
         f"{row['version']} is the run {row['name']!r}" for row in diff.runs.iter_rows(named=True)
     )
-    return [*blocks, *(Text(note, "note") for note in wording.notes(diff)), Text(f"{resolved}.", "aside")]
+    return [
+        *blocks,
+        *(Text(note, "note") for note in wording.crashes(diff) + wording.notes(diff)),
+        Text(f"{resolved}.", "aside"),
+    ]
 
 
 def report(diff: Comparison, model: "Model | None") -> Page:
@@ -79,7 +83,7 @@ def report(diff: Comparison, model: "Model | None") -> Page:
 def plot(diff: Comparison, what: str, by: str | None = None) -> "Figure":
     runs = [diff.baseline, *diff.candidates]
     if by is not None or what == "scores":
-        shown = list(dict.fromkeys(row.measure for pair in diff.contrasts for row in _shown(diff.rows, pair)))
+        shown = list(dict.fromkeys(row.measure for pair in diff.contrasts for row in _drawn(diff, pair)))
         return run.score_figure(
             diff.labels, runs, [pair.held_out for pair in (diff.contrasts[0], *diff.contrasts)], shown, by
         )
@@ -101,6 +105,12 @@ def _shown(rows: Sequence[Row], pair: Contrast) -> list[Row]:
         row for row in own if row.measure.scorer or row.baseline is not None or row.candidate is not None
     ]
     return [row for row in known if row.measure != OVERALL or row[2:4] != own[0][2:4]]
+
+
+def _drawn(diff: Comparison, pair: Contrast) -> list[Row]:
+    """A lone scorer decides which cases pass, so drawing both would draw it twice."""
+    rows = _shown(diff.rows, pair)
+    return rows[1:] if len(rows) == 2 and rows[0][2:4] == rows[1][2:4] else rows
 
 
 def _scores(pair: Contrast, rows: Sequence[Row], names: Sequence[str] | None = None) -> Table:
@@ -196,7 +206,7 @@ def _changes(diff: Comparison) -> "Figure":
         color = figures.TONES[cases.TONES.get(row.verdict, "plain")] if len(diff.contrasts) == 1 else None
         return figures.Point(wording.title(row.measure), delta, low, high, text, color, row.measure.bounds)
 
-    series = [figures.Series(p.labels[1], list(map(point, _shown(diff.rows, p)))) for p in diff.contrasts]
+    series = [figures.Series(p.labels[1], list(map(point, _drawn(diff, p)))) for p in diff.contrasts]
     return figures.intervals(f"Change from {diff.labels[0]}", series, changes=True)
 
 

@@ -10,21 +10,14 @@ from agentlab.analysis.causes import Diagnosis
 from agentlab.analysis.steps import shorten
 from agentlab.evaluation.results import Result
 from agentlab.reports import cases
-from agentlab.reports.blocks import Badge, Block, Item, Table, Text, Verdict
+from agentlab.reports.blocks import Badge, Block, Explained, Item, Table, Text, Verdict
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 UNKNOWN = "not known"
 
-_GROUPS = 12
-_BASES = {
-    "trace": "the trace",
-    "hint": "a hint",
-    "model": "a model",
-    "library": "like cases",
-    "person": "a person",
-}
+_GROUPS = 10
 
 
 def overview(diagnosis: Diagnosis) -> list[Block]:
@@ -33,26 +26,25 @@ def overview(diagnosis: Diagnosis) -> list[Block]:
     headline = (
         f"{numbers.count(len(diagnosis), 'failure')} in {numbers.count(diagnosis.groups.height, 'group')}"
     )
-    return [Verdict(headline), *groups(diagnosis, evidence=70)]
+    return [Verdict(headline), *groups(diagnosis)]
 
 
-def groups(diagnosis: Diagnosis, *, evidence: int = 200) -> list[Block]:
+def groups(diagnosis: Diagnosis) -> list[Block]:
     """The largest groups, each with an example."""
     found = diagnosis.groups
     if found.is_empty():
         return []
-    rows = [
+    rows: list[list[str | Badge | Explained]] = [
         [
             f"{row['n']:,}",
-            row["group"],
+            Explained(row["group"], shorten(row["evidence"], 200) if row["basis"] else ""),
             Badge(row["cause"] or UNKNOWN),
-            _BASES.get(row["basis"], numbers.UNKNOWN),
-            shorten(row["evidence"], evidence) if row["basis"] else "",
+            row["basis"] or numbers.UNKNOWN,
         ]
         for row in found.head(_GROUPS).iter_rows(named=True)
     ]
     blocks: list[Block] = [
-        Table(["Failures", "What happened", "Likely cause", "Based on", "Example"], rows, [0])
+        Table(["Failures", "What happened, with an example", "Likely cause", "Basis"], rows, [0])
     ]
     if rest := found.slice(_GROUPS)["n"].to_list():
         blocks.append(
@@ -66,8 +58,8 @@ def groups(diagnosis: Diagnosis, *, evidence: int = 200) -> list[Block]:
 def explained(diagnosis: Diagnosis) -> list[Block]:
     """`groups`, for a reader who does not know how they were made."""
     caveat = (
-        "Causes are suggestions until a person confirms them. A hint is a weak sign, such as a call that "
-        "differs from one in a trace that passed."
+        "Causes are suggestions until a person confirms them. Where the basis is a hint, the trace shows "
+        "only a weak sign, such as a call that differs from one in a trace that passed."
     )
     return [*groups(diagnosis), Text(caveat, "aside")] if diagnosis else []
 

@@ -19,7 +19,7 @@ _AXIS = {
     "linecolor": _GRID,
     "zeroline": False,
     "automargin": True,
-    "title": {"standoff": 8},
+    "title": {"standoff": 8, "font": {"size": 13}},
 }
 _TEMPLATE = {
     "layout": {
@@ -232,7 +232,7 @@ def _scale(scale: object, changes: bool) -> dict[str, Any]:
     shares = scale == (0, 1)
     if changes:
         zero = {"zeroline": True, "zerolinecolor": "#3b4454", "rangemode": "tozero"}
-        return zero | {"tickformat": "+~%" if shares else "+,"}
+        return zero | {"tickformat": "~%" if shares else ","}
     return {"range": list(scale) if isinstance(scale, tuple) else None, "tickformat": "~%" if shares else ","}
 
 

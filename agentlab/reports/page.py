@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agentlab.errors import InputError
-from agentlab.reports.blocks import Badge, Block
+from agentlab.reports.blocks import Block
 
 
 class Page(NamedTuple):
@@ -19,6 +19,7 @@ class Page(NamedTuple):
     kind: str
     title: str
     blocks: Sequence[Block]
+    language: Literal["en", "zh"] = "en"
 
     def write(self, path: str | os.PathLike[str]) -> Path:
         from plotly.offline import get_plotlyjs
@@ -47,5 +48,4 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    templates.tests["badge"] = lambda cell: isinstance(cell, Badge)
     return templates

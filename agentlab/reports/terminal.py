@@ -5,7 +5,8 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from agentlab.reports.blocks import Badge, Block, Patch, Section, Steps, Table, Text, Tiles, Verdict
+from agentlab.analysis.steps import shorten
+from agentlab.reports.blocks import Block, Explained, Patch, Section, Steps, Table, Text, Tiles, Verdict
 
 WIDTH = 110
 
@@ -41,7 +42,7 @@ def _lines(block: Block) -> Iterator[str]:
 
 def _table(table: Table) -> Iterator[str]:
     rows = [
-        [" ".join((cell.text if isinstance(cell, Badge) else cell).split()) for cell in row]
+        [" ".join((cell if isinstance(cell, str) else cell.text).split()) for cell in row]
         for row in (table.columns, *table.rows)
     ]
     if table.even:  # long text reads better one version under another
@@ -50,11 +51,14 @@ def _table(table: Table) -> Iterator[str]:
             yield from (f"  {name}: {cell}" for name, cell in zip(rows[0][1:], cells, strict=True))
         return
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    for row in rows if table.rows else ():
+    for row, given in zip(rows, (table.columns, *table.rows), strict=True) if table.rows else ():
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         yield "  ".join(
             gaps[at] + cell if at in table.numeric else cell + gaps[at] for at, cell in enumerate(row)
         )
+        for at, cell in enumerate(given):
+            if isinstance(cell, Explained) and cell.detail:
+                yield " " * (sum(widths[:at]) + 2 * at + 2) + shorten(cell.detail, WIDTH - 20)
 
 
 def _steps(steps: Steps) -> Iterator[str]:

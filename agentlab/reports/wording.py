@@ -64,14 +64,19 @@ def reach(row: Row) -> str:
     return f"With {cases}, a change of about {formats(row.measure)[1](size)} or more could be detected."
 
 
+def crashes(diff: Comparison) -> list[str]:
+    runs = zip(diff.labels, (diff.baseline, *diff.candidates), strict=True)
+    return [
+        f"{label} crashed on {crashed:,} of {run.outcomes.height:,} answers, which count as failed."
+        for label, run in runs
+        if (crashed := run.totals["crashes"])
+    ]
+
+
 def notes(diff: Comparison) -> list[str]:
     """What could mislead a reader who saw only the figures."""
     found = diff.differences
     for label, run in zip(diff.labels, (diff.baseline, *diff.candidates), strict=True):
-        if crashes := run.totals["crashes"]:
-            found.append(
-                f"{label} crashed on {crashes:,} of {run.outcomes.height:,} answers, which count as failed."
-            )
         found += scorer_errors(run, label)
     for pair in diff.contrasts:
         if taught := pair.shared.height - pair.held_out.height:

@@ -2,6 +2,11 @@ const PAGE = 20;
 const PRINTED_OPEN = 3;
 const PRINT_WIDTH = 680;
 
+const WORDS =
+  document.documentElement.lang === "zh"
+    ? { all: "全部", search: "搜索", more: "显示更多", shown: "已显示 {shown} 条，共 {found} 条" }
+    : { all: "all", search: "Search", more: "Show more", shown: "{shown} of {found} shown" };
+
 /** @type {any} */
 const Plotly = Reflect.get(window, "Plotly");
 
@@ -15,15 +20,15 @@ const make = (tag, properties) => Object.assign(document.createElement(tag), pro
 /** Show a list a page at a time, under a search box and a button for each kind. @param {Element} list */
 function paginate(list) {
   const rows = [...list.querySelectorAll("details")];
-  const search = make("input", { type: "search", placeholder: "Search", ariaLabel: "Search the list" });
+  const search = make("input", { type: "search", placeholder: WORDS.search, ariaLabel: WORDS.search });
   const status = make("span", { role: "status" });
-  const more = make("button", { textContent: "Show more" });
+  const more = make("button", { textContent: WORDS.more });
   /** @type {string[]} */
   let texts = [];
-  let kind = "all";
+  let kind = WORDS.all;
   let limit = PAGE;
 
-  const counts = new Map([["all", rows.length]]);
+  const counts = new Map([[WORDS.all, rows.length]]);
   for (const { dataset } of rows) counts.set(dataset.kind ?? "", (counts.get(dataset.kind ?? "") ?? 0) + 1);
   const buttons = [...counts].map(([value, count]) =>
     make("button", { value, textContent: `${value} ${count.toLocaleString("en")}`, onclick: () => restart(value) }),
@@ -34,11 +39,13 @@ function paginate(list) {
     if (query && !texts.length) texts = rows.map((row) => (row.textContent ?? "").toLowerCase());
     let found = 0;
     rows.forEach((row, at) => {
-      const matches = (kind === "all" || row.dataset.kind === kind) && (!query || texts[at].includes(query));
+      const matches = (kind === WORDS.all || row.dataset.kind === kind) && (!query || texts[at].includes(query));
       row.hidden = !matches || ++found > limit;
     });
     for (const button of buttons) button.ariaPressed = String(button.value === kind);
-    status.textContent = `${Math.min(found, limit).toLocaleString("en")} of ${found.toLocaleString("en")} shown`;
+    status.textContent = WORDS.shown
+      .replace("{shown}", Math.min(found, limit).toLocaleString("en"))
+      .replace("{found}", found.toLocaleString("en"));
     more.hidden = found <= limit;
   }
 
