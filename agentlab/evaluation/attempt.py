@@ -15,16 +15,13 @@ from msgspec.structs import replace
 from agentlab import tracing
 from agentlab.agents import Agent, call_agent, under_evaluation
 from agentlab.errors import InputError
-from agentlab.evaluation.case import Case, Fault, as_text
+from agentlab.evaluation.case import INJECTED, Case, Fault, as_text
 from agentlab.evaluation.scoring import describe
 from agentlab.evaluation.workspace import Workspace
 from agentlab.records.assessment import new_id
 from agentlab.records.payload import to_json
 from agentlab.records.span import Span
 from agentlab.store.intake import checked
-
-INJECTED = "agentlab.injected_fault"
-"""The attribute on the span of a tool call that a fault stood in for."""
 
 
 class InjectedError(RuntimeError):

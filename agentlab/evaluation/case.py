@@ -14,6 +14,11 @@ from agentlab.tables import cell_text
 if TYPE_CHECKING:
     from agentlab.records.trace import Trace
 
+EXPECTED_NAMES = ("answer", "expected", "expected_answer", "expected_response", "ground_truth")
+"""The expectations on a trace that stand for its expected answer, in order of preference."""
+INJECTED = "agentlab.injected_fault"
+"""The attribute on the span of a tool call that a fault stood in for."""
+
 
 def as_text(value: Any) -> str | None:
     """An answer or an expected answer as text, so that 4, 4.0 and "4" are all the same."""
@@ -123,7 +128,3 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
 
     def __repr__(self) -> str:
         return f"Case({', '.join(f'{k}={v!r}' for k, v in msgspec.to_builtins(self).items())})"
-
-
-EXPECTED_NAMES = ("answer", "expected", "expected_answer", "expected_response", "ground_truth")
-"""The expectations on a trace that stand for its expected answer, in order of preference."""

@@ -1,4 +1,4 @@
-"""Cases taken from real traffic."""
+"""Cases and results taken from stored traces."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,13 @@ import polars as pl
 
 from agentlab import tables
 from agentlab.errors import InputError
-from agentlab.evaluation.case import Case, as_text
+from agentlab.evaluation.case import INJECTED, Case, as_text
+from agentlab.evaluation.results import Result, measures
 from agentlab.fingerprint import digest
 from agentlab.memory import near_duplicates
 from agentlab.privacy import mask_personal
 from agentlab.records.payload import map_json, to_json
+from agentlab.records.trace import Trace
 from agentlab.store import Store
 
 _SCHEMA = {**dict.fromkeys(("trace_id", "question", "response", "expected"), pl.String), "similar": pl.Int64}
@@ -58,6 +60,51 @@ def confirmed(store: Store, given: Any) -> list[Case]:
         raise InputError("No trace has an expected answer yet; fill in `expected` for those to add.")
     cases = (Case.from_trace(trace) for trace in store.get_traces(answers))
     return [masked(msgspec.structs.replace(case, expected=answers[case.trace_id])) for case in cases]
+
+
+def results_of(store: Store, traces: Any, cases: Sequence[Case] | None) -> tuple[list[Result], str | None]:
+    """Finished traces as unscored results, and the version label that they all have, if there is one."""
+    if traces is None or isinstance(traces, str):
+        traces = store.traces(traces, descending=False)
+    given = (
+        traces["trace_id"] if tables.is_frame(traces) else [traces] if isinstance(traces, Trace) else traces
+    )
+    ids = list(dict.fromkeys(item.trace_id if isinstance(item, Trace) else item for item in given))
+    expectations: dict[str, dict[str, Any]] = {trace_id: {} for trace_id in ids}
+    for found in store.assessments.of_traces(ids):
+        if found.type == "expectation" and found.span_id is None:
+            expectations[found.trace_id][found.name] = found.value
+    asked: dict[str, list[Case]] = {}
+    for case in cases or ():
+        asked.setdefault(Case(question=case.question, history=case.history).case_id, []).append(case)
+    results, versions = [], set()
+    for trace in store.get_traces(ids):
+        if trace.state == "IN_PROGRESS":
+            continue
+        case = Case.from_trace(trace, expectations[trace.trace_id])
+        if cases is not None:
+            case = _answered(trace, asked.get(case.case_id, []))
+        elif trace.request is None:  # else all such traces would be trials of one case
+            case = msgspec.structs.replace(case, case_id=trace.trace_id)
+        error = (trace.root.error or "The trace ended in an error.") if trace.state == "ERROR" else None
+        results.append(Result(case=case, answer=trace.response, error=error, **measures(trace)))
+        versions.add(trace.version)
+    if not results:
+        raise InputError("There are no finished traces to score; see `lab.traces()`.")
+    return results, versions.pop() if len(versions) == 1 else None
+
+
+def _answered(trace: Trace, cases: list[Case]) -> Case:
+    """Among the cases with a trace's question, the one whose faults it met."""
+    if len(cases) > 1:
+        met = {span.name for span in trace.spans if INJECTED in span.attributes}
+        cases = [case for case in cases if {fault.tool for fault in case.faults} == met] or cases
+    if len(cases) != 1:
+        raise InputError(
+            f"Trace {trace.trace_id} asks {trace.request!r:.80}, as {len(cases)} of the cases do; give "
+            "traces that each answer exactly one."
+        )
+    return cases[0]
 
 
 def masked(case: Case) -> Case:

@@ -11,6 +11,7 @@ from agentlab.evaluation.case import Case
 from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.score import Metric, Score
 from agentlab.records.assessment import new_id
+from agentlab.records.trace import Trace
 
 
 class Result(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -105,3 +106,9 @@ def number_trials(results: Sequence[Result]) -> int:
             taken.add(result.trial)
             result.position = position
     return max(map(len, cases.values()))
+
+
+def measures(trace: Trace) -> dict[str, Any]:
+    """The fields of a result that come from its trace."""
+    names = ("trace_id", "duration_ms", "input_tokens", "output_tokens", "cost", "session_id")
+    return {name: getattr(trace, name) for name in names}

@@ -22,6 +22,7 @@ from agentlab.store import Store
 
 if TYPE_CHECKING:
     from agentlab.evaluation.runner import Setup
+    from agentlab.models import Model
 
 Scorers = Iterable[Callable[..., Any]] | Callable[..., Any] | None
 
@@ -187,6 +188,18 @@ class Run:
             raise InputError(f"The colour is {color!r:.80}; give one such as '#1f77b4' or 'teal'.")
         ledger.change(self.store, self.run_id, color=color)
         self.info = replace(self.info, color=color)
+
+    def plot(self, what: str = "scores", *, by: str | None = None) -> Any:
+        """A Plotly figure of `scores`, `reliability`, `latency`, `tokens` or `cost`; `by` is a tag."""
+        from agentlab.reports.run import plot
+
+        return plot(self, what, by)
+
+    def report(self, path: str | os.PathLike[str], *, model: "Model | None" = None) -> Path:
+        """Write one HTML file that opens offline. With a model, it also suggests why cases failed."""
+        from agentlab.reports.run import report
+
+        return report(self, model).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the results as csv, or the summary, results and scores as the sheets of an xlsx file."""

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from agentlab.errors import AgentlabWarning, InputError
 from agentlab.evaluation import ledger
-from agentlab.evaluation.attempt import INJECTED, Request
-from agentlab.evaluation.case import Case
+from agentlab.evaluation.attempt import Request
+from agentlab.evaluation.case import INJECTED, Case
 from agentlab.evaluation.placement import Placement
-from agentlab.evaluation.results import Result
+from agentlab.evaluation.results import Result, measures
 from agentlab.evaluation.run import Run, conclude
 from agentlab.evaluation.score import Score
 from agentlab.evaluation.scoring import Scorer
@@ -241,9 +241,3 @@ class _Runner:
                 fresh |= {name: scores[name] for name in names or scores}
         scored = replace(result, scores=result.scores | fresh)
         self._hand_in(update._replace(result=scored, scored=fresh), wait=wait)
-
-
-def measures(trace: Trace) -> dict[str, Any]:
-    """The fields of a result that come from its trace."""
-    names = ("trace_id", "duration_ms", "input_tokens", "output_tokens", "cost", "session_id")
-    return {name: getattr(trace, name) for name in names}

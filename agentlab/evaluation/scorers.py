@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agentlab.errors import InputError
-from agentlab.evaluation.case import Case
+from agentlab.evaluation.case import INJECTED, Case
 from agentlab.evaluation.judges import *  # noqa: F403
 from agentlab.evaluation.score import Score
 from agentlab.evaluation.scoring import Scorer
@@ -31,9 +31,7 @@ def no_error(*, name: str = "no_error") -> Scorer:
     """No step of the trace failed, apart from the faults that the case injected."""
 
     def score(trace: Trace) -> Score:
-        failed = [
-            s for s in trace.spans if s.state == "ERROR" and "agentlab.injected_fault" not in s.attributes
-        ]
+        failed = [s for s in trace.spans if s.state == "ERROR" and INJECTED not in s.attributes]
         return _verdict([f"{span.name} failed: {span.error}" for span in failed])
 
     return _made(score, name, no_error)

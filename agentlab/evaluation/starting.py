@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from agentlab import tables
-from agentlab.agents import Agent
+from agentlab.agents import Agent, AgentConfig, find_config
 from agentlab.errors import InputError
 from agentlab.evaluation import ledger
 from agentlab.evaluation.attempt import name_of
@@ -17,14 +16,14 @@ from agentlab.evaluation.case import Case
 from agentlab.evaluation.dataset import Dataset, load_rows, save_rows
 from agentlab.evaluation.pins import cases_digest, check_label, circumstances, environment_of
 from agentlab.evaluation.policy import Policy
+from agentlab.evaluation.production import results_of
 from agentlab.evaluation.results import Result, RunInfo, number_trials
 from agentlab.evaluation.rows import merged, read_cases, select
 from agentlab.evaluation.run import Run, Scorers
-from agentlab.evaluation.runner import Job, Setup, check_count, execute, measures, unscored
+from agentlab.evaluation.runner import Job, Setup, check_count, execute, unscored
 from agentlab.evaluation.runs import list_runs
 from agentlab.evaluation.score import Metric
 from agentlab.evaluation.scoring import Scorer, as_scorers
-from agentlab.records.trace import Trace
 from agentlab.store import Store
 
 Environment = str | Mapping[str, Any] | None
@@ -53,20 +52,9 @@ def evaluate(
     dataset, chosen = _cases(store, cases, only)
     _check_agent(setup.agent, chosen)
     info = _info(name or version or name_of(agent), version, _metrics(setup.scorers), policy, environment)
-    info.trials, info.total, info.cases_digest = trials, len(chosen) * trials, cases_digest(chosen)
-    if dataset is not None:
-        info.dataset, info.dataset_version = dataset.name, dataset.version
-    if isinstance(setup.agent, Agent):
-        config = setup.agent.config
-        info.agent, info.agent_version, info.agent_digest = (
-            config.name,
-            config.number or None,
-            _agent_digest(setup.agent),
-        )
-        taught = set(config.taught_cases)
-        taught |= {case.cluster for case in (dataset or chosen) if case.case_id in taught}
-        info.taught = [case.case_id for case in chosen if taught & {case.case_id, case.cluster}]
-    else:
+    info.trials, info.total = trials, len(chosen) * trials
+    _pin(info, chosen, dataset, setup.agent.config if isinstance(setup.agent, Agent) else None)
+    if info.agent is None:
         info.recorded["function"] = name_of(agent)
     if resume and (earlier := _unfinished(store, info)):
         _go_on(earlier, setup, retry=False)
@@ -117,6 +105,7 @@ def score_traces(
     traces: Any,
     scorers: Scorers,
     *,
+    cases: Any,
     version: str | None,
     name: str | None,
     policy: Policy | None,
@@ -126,33 +115,13 @@ def score_traces(
     """See `Lab.evaluate_traces`."""
     store.check_writable()
     setup = Setup(None, as_scorers(scorers), concurrency)
-    if traces is None or isinstance(traces, str):
-        traces = store.traces(traces, descending=False)
-    given = (
-        list(traces["trace_id"])
-        if tables.is_frame(traces)
-        else [traces]
-        if isinstance(traces, Trace)
-        else traces
-    )
-    ids = list(dict.fromkeys(item.trace_id if isinstance(item, Trace) else item for item in given))
-    expectations: dict[str, dict[str, Any]] = {trace_id: {} for trace_id in ids}
-    for found in store.assessments.of_traces(ids):
-        if found.type == "expectation" and found.span_id is None:
-            expectations[found.trace_id][found.name] = found.value
-    results, versions = [], set()
-    for trace in store.get_traces(ids):
-        if trace.state != "IN_PROGRESS":
-            case = Case.from_trace(trace, expectations[trace.trace_id])
-            error = (trace.root.error or "The trace ended in an error.") if trace.state == "ERROR" else None
-            results.append(Result(case=case, answer=trace.response, error=error, **measures(trace)))
-            versions.add(trace.version)
-    if not results:
-        raise InputError("There are no finished traces to score; see `lab.traces()`.")
-    version = version or (versions.pop() if len(versions) == 1 else None)
+    dataset, known = (None, None) if cases is None else _cases(store, cases, None)
+    results, shared = results_of(store, traces, known)
+    version = version or shared
     info = _info(name or version or "traces", version, _metrics(setup.scorers), policy, environment)
     info.origin, info.total, info.trials = "traces", len(results), number_trials(results)
-    info.cases_digest = cases_digest(result.case for result in results)
+    config = find_config(store, shared) if shared else None
+    _pin(info, [result.case for result in results], dataset, config)
     return _score(store, info, results, setup)
 
 
@@ -259,6 +228,19 @@ def _info(
         environment=environment_of(environment),
         recorded=circumstances(),
     )
+
+
+def _pin(info: RunInfo, cases: Sequence[Case], dataset: Dataset | None, config: AgentConfig | None) -> None:
+    info.cases_digest = cases_digest(cases)
+    if dataset is not None:
+        info.dataset, info.dataset_version = dataset.name, dataset.version
+    if config is not None:
+        info.agent, info.agent_version, info.agent_digest = config.name, config.number or None, config.digest
+        taught = set(config.taught_cases)
+        taught |= {case.cluster for case in (dataset or cases) if case.case_id in taught}
+        info.taught = list(
+            dict.fromkeys(case.case_id for case in cases if taught & {case.case_id, case.cluster})
+        )
 
 
 def _metrics(scorers: Iterable[Scorer]) -> list[Metric]:

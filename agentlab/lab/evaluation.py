@@ -117,6 +117,7 @@ class EvaluationMethods(LabBase):
         traces: Any,
         scorers: Scorers,
         *,
+        cases: Any = None,
         version: str | None = None,
         name: str | None = None,
         policy: Policy | None = None,
@@ -127,7 +128,8 @@ class EvaluationMethods(LabBase):
 
         `traces` is a filter, a frame with `trace_id`, a list of ids or traces, or None for all. Unfinished
         ones are left out, and those with the same question are trials of one case. `version` is by
-        default the one that they all share.
+        default the one that they all share. With `cases`, such as a dataset, each trace is scored as the
+        case that has its question and earlier turns.
         """
         from agentlab.evaluation.starting import score_traces
 
@@ -135,6 +137,7 @@ class EvaluationMethods(LabBase):
             self.store,
             traces,
             scorers,
+            cases=cases,
             version=version,
             name=name,
             policy=policy,

@@ -324,6 +324,32 @@ def test_stored_traces_are_scored_against_their_expectations(lab, exact):
     assert (run.version, lab.traces().height, lab.traces("scores.exact").height) == ("live", 4, 2)
 
 
+def test_stored_traces_can_be_scored_as_a_datasets_cases(lab, cases, exact):
+    agent = lab.agent("mine", upper)
+    agent.tag("v1")
+    for question in "ba":
+        agent(question)
+    run = lab.evaluate_traces(None, exact, cases=cases)
+    assert run.results.select("case_id", "passed").rows() == [(c.case_id, True) for c in cases.cases[1::-1]]
+    assert (run.version, run.info.dataset, run.info.agent, run.info.agent_version) == (
+        "v1",
+        "letters",
+        "mine",
+        1,
+    )
+    agent("z")
+    with pytest.raises(al.InputError, match="asks 'z', as 0 of the cases"):
+        lab.evaluate_traces(None, exact, cases=cases)
+
+
+def test_cases_that_an_agent_was_taught_on_are_marked_with_their_paraphrases(lab):
+    original = al.Case(question="a")
+    agent = lab.agent("mine", upper)
+    agent.update(agent.config.replace(taught_cases=[original.case_id]))
+    run = lab.evaluate(agent, [original, {"question": "A?", "group": original.case_id}, "b"])
+    assert run.results["taught"].to_list() == [True, True, False]
+
+
 @pytest.mark.parametrize("privacy", [al.Privacy(), al.Privacy(hashes_only=True)], ids=["masked", "hashed"])
 def test_a_private_answer_is_scored_whole_stored_masked_and_never_rescored_wrongly(tmp_path, privacy):
     with al.Lab(tmp_path / "private", privacy=privacy) as lab:
