@@ -1,0 +1,122 @@
+"""The records as frames, read from their spans."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import TypeVar
+
+import msgspec
+import polars as pl
+
+from agentlab.operations import costs
+from agentlab.operations.records import Decision, Entry, Record, Snapshot, ToolCall, Validation
+from agentlab.privacy import Privacy
+from agentlab.records.payload import to_json
+from agentlab.records.trace import Trace
+from agentlab.store import Store
+from agentlab.store.frames import timestamp
+from agentlab.store.labels import tag_labels
+from agentlab.store.query import filter_frame, run_sql
+from agentlab.store.segments import span_frame, summary_frame
+
+T = TypeVar("T")
+Query = Callable[[pl.LazyFrame], pl.DataFrame]
+
+VIEWS: dict[str, type[Record]] = {
+    "contexts": Snapshot,
+    "tool_calls": ToolCall,
+    "decisions": Decision,
+    "validations": Validation,
+}
+RUN_COLUMNS = ("version", "run_id", "run_name")
+
+_SQL_TYPES = {"list[str]": ["VARCHAR"], "bool": "BOOLEAN", "float": "DOUBLE"}
+# An evaluation repeats the same task ids in every trial, and they are not the tickets of real work.
+_TICKET = (
+    pl.when(pl.col("run_id").is_null()).then("task_id").otherwise(pl.format("{}/{}", "task_id", "trace_id"))
+)
+
+
+class Ledger:
+    """The records of a lab at one moment, or of one trace. `ticket` joins them to each other."""
+
+    def __init__(self, scan: Callable[[Query], pl.DataFrame], traces: pl.DataFrame) -> None:
+        self._scan = scan
+        self.traces = traces.select("trace_id", "request", "response", *RUN_COLUMNS)
+        self._read: dict[type[Record], pl.DataFrame] = {}
+
+    @classmethod
+    def of_trace(cls, trace: Trace) -> "Ledger":
+        spans = span_frame([trace.spans]).lazy()
+        return cls(lambda query: query(spans), summary_frame([trace.spans]))
+
+    def records(self, kind: type[Record]) -> pl.DataFrame:
+        if kind not in self._read:
+            found = self._scan(_decoder(kind)).join(self.traces.drop("request", "response"), "trace_id")
+            self._read[kind] = found.with_columns(ticket=_TICKET)
+        return self._read[kind]
+
+    @cached_property
+    def entries(self) -> pl.DataFrame:
+        """What was said about tickets, in the order in which it takes effect."""
+        updated = (pl.col("update_time") * 1e9).cast(pl.Int64, strict=False)
+        return (
+            self.records(Entry)
+            .drop_nulls("task_id")
+            .join(self._scan(costs.of_entries), ["trace_id", "span_id"], "left")
+            .with_columns(
+                began=pl.coalesce(updated, "start_ns"), ended=pl.coalesce(updated, "end_ns", "start_ns")
+            )
+            .sort("ended", "span_id")
+        )
+
+
+def read(store: Store, work: Callable[[Ledger], T]) -> T:
+    return store.reader.read(lambda snapshot: work(Ledger(snapshot.scan_cached, snapshot.traces)))
+
+
+def entries_of(store: Store, task_id: str) -> pl.DataFrame:
+    """A ticket's entries. Masking may have left only the hash of its id."""
+    spellings = [str(task_id), Privacy(hashes_only=True).text(str(task_id))]
+    return read(store, lambda ledger: ledger.entries.filter(pl.col("ticket").is_in(spellings)))
+
+
+def frame(store: Store, view: str, where: str | None = None) -> pl.DataFrame:
+    """One of `VIEWS`, newest first."""
+    kind = VIEWS[view]
+    own = [name for name in kind.__struct_fields__ if name not in Record.__struct_fields__]
+    found = read(store, lambda ledger: ledger.records(kind)).sort("start_ns", "span_id", descending=True)
+    time = timestamp("start_ns").alias("recorded_at")
+    return public(found.select("task_id", *own, time, "trace_id", "span_id", *RUN_COLUMNS, "fields"), where)
+
+
+def public(rows: pl.DataFrame, where: str | None) -> pl.DataFrame:
+    """The rows that match, with the JSON text of `fields` as a struct like a trace's `tags`."""
+    distinct = rows["fields"].drop_nulls().unique()
+    distinct = distinct.filter(distinct.str.starts_with("{"))
+    keys = distinct.to_list()
+    columns = {name: label.column(keys) for name, label in sorted(tag_labels(keys).items()) if label.values}
+    if not columns:
+        return filter_frame(rows.with_columns(fields=None), where)
+    positions = rows["fields"].replace_strict(distinct, pl.int_range(len(keys), eager=True), default=None)
+    typed = pl.DataFrame(columns).select(pl.all().gather(positions)).to_struct("fields")
+    return filter_frame(rows.with_columns(typed), where)
+
+
+@cache
+def _decoder(kind: type[Record]) -> Query:
+    fields = msgspec.structs.fields(kind)
+    shape = {f.encode_name: _SQL_TYPES.get(str(f.type).removesuffix(" | None"), "VARCHAR") for f in fields}
+    # DuckDB gives null for a value of the wrong type, where Polars would refuse the whole column.
+    sql = f"select unnest(json_transform(attributes_json, '{to_json(shape)}')) from records"
+    flags = [f.name for f in fields if shape[f.encode_name] == "BOOLEAN"]
+
+    def decode(spans: pl.LazyFrame) -> pl.DataFrame:
+        chosen = spans.filter(pl.col("kind") == kind.kind).filter(costs.IS_RECORD)
+        found = chosen.select("trace_id", "span_id", "start_ns", "end_ns", "attributes_json").collect()
+        values = run_sql(sql, {"records": lambda wanted: found.select("attributes_json")}, None)  # type: ignore[arg-type]
+        values = values.rename({f.encode_name: f.name for f in fields}).with_columns(
+            pl.col(flags).fill_null(False)
+        )
+        return found.drop("attributes_json").hstack(values)
+
+    return decode
