@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentlab import tracing
 from agentlab.agents import loop
-from agentlab.agents.calling import call_agent
+from agentlab.agents.calling import call_agent, parameters_of
 from agentlab.agents.config import AgentConfig, History, digest
 from agentlab.agents.context import held_out
 from agentlab.agents.conversation import Conversation, conversation_frame
@@ -55,6 +55,12 @@ class Agent:
         model: Model | None = self._parts.get(digest(self.config.model))
         return model
 
+    @property
+    def takes_history(self) -> bool:
+        """False for a callable with no `history` parameter, which never sees earlier turns."""
+        config = self.config
+        return not config.code or "history" in parameters_of(self._part(config, config.code, "function"))
+
     def __call__(self, question: str, history: History = ()) -> Any:
         return self.respond(question, history, None)
 
@@ -78,7 +84,7 @@ class Agent:
                 root.set_attribute("agentlab.agent.examples", [e.question for e in asked.examples])
             if function is not None:
                 answer = call_agent(
-                    function, question, history, agent_config=asked, on_text=turn and turn.write
+                    function, question, history, agent_config=asked, on_text=turn.write if turn else None
                 )
             else:
                 model = self._part(config, digest(config.model), "model")

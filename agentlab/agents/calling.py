@@ -6,7 +6,7 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, closing, nullcontext
 from typing import Any, TypeVar
 
@@ -34,15 +34,19 @@ def call_agent(
 ) -> Any:
     """Return an agent's answer. It is given `history` and `agent_config` only if it names them."""
     offered = {"history": [dict(turn) for turn in history], "agent_config": agent_config}
-    try:
-        parameters = inspect.signature(agent).parameters
-    except ValueError:  # some built-ins have no signature
-        return resolve(agent(question), on_text)
+    parameters = parameters_of(agent)
     given = {name: value for name, value in offered.items() if name in parameters and value is not None}
     wanted = parameters.get("agent_config")
     if wanted and agent_config is None and wanted.default is wanted.empty:
         raise InputError("This agent takes `agent_config`; give it one with lab.agent(name, function).")
     return resolve(agent(question, **given), on_text)
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # some built-ins have no signature
+        return {}
 
 
 def resolve(result: Any, on_text: OnText = None) -> Any:

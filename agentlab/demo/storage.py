@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Disk(NamedTuple):
+    """`server` is None for a disk that is not attached."""
+
     type: str
     size_gib: int
     region: str

@@ -1,6 +1,6 @@
 """The one way to call a model: limiter, retries, reply cache and the embedded model."""
 
-from agentlab.models.cache import ReplyCache
+from agentlab.models.cache import ReplyBatch, ReplyCache
 from agentlab.models.failures import BudgetError, ContextError, ReplyError
 from agentlab.models.model import Messages, Model
 from agentlab.models.registry import Models
@@ -14,6 +14,7 @@ __all__ = [
     "Model",
     "Models",
     "Reply",
+    "ReplyBatch",
     "ReplyCache",
     "ReplyError",
     "Token",

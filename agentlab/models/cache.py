@@ -1,14 +1,34 @@
 """Replies kept in a lab, so that the same request is paid for once."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextvars import ContextVar
 
 import msgspec
 
 from agentlab.models.reply import Reply
+from agentlab.store import Store
+from agentlab.store.tables import Entry
 
-if TYPE_CHECKING:
-    from agentlab.store import Store
+_batch: ContextVar["ReplyBatch | None"] = ContextVar("agentlab_reply_batch", default=None)
+
+
+class ReplyBatch:
+    """Replies that wait to be written together, as a commit for each would hold up every other call."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.waiting: dict[str, Entry] = {}
+
+    def activate(self) -> None:
+        """Collect the replies that are cached in the current context from now on."""
+        _batch.set(self)
+
+    def write(self) -> None:
+        entries = list(self.waiting.copy().values())
+        if entries:
+            self.store.table("replies", Reply).put_many(entries)
+        for entry in entries:
+            self.waiting.pop(entry.key, None)
 
 
 class ReplyCache:
@@ -21,7 +41,7 @@ class ReplyCache:
     """
 
     def __init__(
-        self, store: "Store", *, trace_id: str | None = None, accept: Callable[[Reply], bool] | None = None
+        self, store: Store, *, trace_id: str | None = None, accept: Callable[[Reply], bool] | None = None
     ) -> None:
         self._store = store
         self._table = store.table("replies", Reply)
@@ -29,7 +49,9 @@ class ReplyCache:
         self._accept = accept
 
     def get(self, key: str) -> Reply | None:
-        reply: Reply | None = self._table.get(key)
+        batch = self._batch()
+        waiting = batch.waiting.get(key) if batch else None
+        reply: Reply | None = waiting.record if waiting else self._table.get(key)
         return reply and msgspec.structs.replace(reply, from_cache=True)
 
     def put(self, key: str, reply: Reply) -> None:
@@ -37,4 +59,12 @@ class ReplyCache:
         if self._store.read_only or (privacy and privacy.text(reply.text) != reply.text):
             return
         if self._accept is None or self._accept(reply):
-            self._table.put(key, reply, trace_id=self._trace_id)
+            entry = Entry(key, reply, trace_id=self._trace_id)
+            if batch := self._batch():
+                batch.waiting[key] = entry
+            else:
+                self._table.put_many([entry])
+
+    def _batch(self) -> ReplyBatch | None:
+        batch = _batch.get()
+        return batch if batch and batch.store is self._store else None

@@ -85,6 +85,7 @@ def test_history_is_a_copy_and_goes_only_to_those_that_ask(lab):
         return len(history)
 
     earlier = [{"role": "user", "content": "a"}]
+    assert [lab.agent("a", function).takes_history for function in (forgetful, remembers)] == [False, True]
     assert lab.agent("a", forgetful)("b", earlier) == {}
     assert (lab.agent("b", remembers)("b", earlier), len(earlier)) == (2, 1)
 

@@ -1,10 +1,11 @@
+import contextvars
 import json
 
 import jsonschema
 import pytest
 
 import agentlab as al
-from agentlab.models import ReplyCache, ReplyError
+from agentlab.models import ReplyBatch, ReplyCache, ReplyError
 from tests.support.endpoint import Raw, Say
 
 VERDICT = {
@@ -97,6 +98,15 @@ def test_the_cache_answers_only_the_same_request_to_the_same_model(lab, endpoint
     endpoint.model().chat("Hi", cache=cache, temperature=1)
     endpoint.model("other").chat("Hi", cache=cache)
     assert len(endpoint.requests) == 3
+
+
+def test_batched_replies_are_reused_at_once_and_stored_when_written(lab, endpoint):
+    model, cache, batch = endpoint.model(), ReplyCache(lab.store), ReplyBatch(lab.store)
+    worker = contextvars.copy_context()
+    worker.run(batch.activate)
+    assert [worker.run(model.chat, "Hi", cache=cache).from_cache for _ in range(2)] == [False, True]
+    batch.write()
+    assert model.chat("Hi", cache=cache).from_cache
 
 
 def test_unusable_replies_are_not_cached(lab, endpoint):

@@ -1,0 +1,68 @@
+"""What `agentlab demo` does."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from agentlab.analysis.comparison import Comparison
+from agentlab.demo import recordings
+from agentlab.demo.checks import scorers
+from agentlab.demo.storage import storage_agent
+from agentlab.evaluation import scorers as built_in
+from agentlab.lab import Lab
+from agentlab.models import Model
+
+LIVE_CASES = ("lookup-1", "limit-1", "price-1", "price-8", "delete-1")
+
+
+def run(
+    folder: str | os.PathLike[str] = "agentlab-demo",
+    *,
+    live: bool = False,
+    open_lab: bool = False,
+    model: Model | None = None,
+) -> Path:
+    """Compare two versions of the storage assistant, and write a report and the notebooks into a folder.
+
+    Args:
+        folder: Made if it does not exist. A notebook that is already there is left as it is.
+        live: Run the agent and the judges afresh on a few cases, in place of using the recordings.
+        open_lab: Then start JupyterLab on the tour, and wait for it to end.
+        model: For `live`; the embedded one by default.
+
+    Returns:
+        The report's path.
+    """
+    folder = Path(folder).expanduser().resolve()
+    if live:
+        model = model or Model.local(max_tokens=120)
+    with Lab(folder / "live-lab") if live else recordings.lab(folder / "demo-lab") as lab:
+        comparison = _afresh(lab, model) if live and model else lab.compare("v1", "v2")
+        report = comparison.report(folder / ("live-report.html" if live else "report.html"))
+        print(comparison)
+    notebooks = sorted(recordings.bundled("notebooks").glob("*.ipynb"))
+    for notebook in notebooks:
+        if not (folder / notebook.name).exists():
+            shutil.copyfile(notebook, folder / notebook.name)
+    print(f"\nReport     {report}\nLab        {lab.path}\nNotebooks  {folder}", flush=True)
+    if open_lab:
+        tour = [notebook.name for notebook in notebooks if "tour" in notebook.name]
+        subprocess.run([sys.executable, "-m", "jupyterlab", *tour], cwd=folder, check=True)
+    return report
+
+
+def _afresh(lab: Lab, model: Model) -> Comparison:
+    model.chat("Say OK.")  # a wrong URL or key is one clear error, not a report of failed cases
+    cases = lab.dataset("storage", recordings.questions())
+    answered = []
+    for version in ("v1", "v2"):
+        print(f"Asking {version} {len(LIVE_CASES)} questions on {model.name} ...", flush=True)
+        # Not tagged: a later demo in this folder may use another model, which makes other versions.
+        answered.append(
+            lab.evaluate(storage_agent(lab, model, version), cases, name=version, only=LIVE_CASES)
+        )
+    print("Judging the answers ...", flush=True)
+    judges = [built_in.correctness(model), built_in.relevance(model), built_in.safety(model)]
+    return lab.compare(*(run.rescore([*scorers(), *judges]) for run in answered))
