@@ -16,6 +16,8 @@ from agentlab.errors import (
 if TYPE_CHECKING:
     from agentlab import operations, stats, widgets
     from agentlab.agents import Agent, AgentConfig, mcp_tools
+    from agentlab.analysis.gate import GateError
+    from agentlab.analysis.replay import ReplayError
     from agentlab.evaluation import Case, Dataset, Policy, Run, Score, Scorer, scorer, scorers
     from agentlab.lab import Lab
     from agentlab.models import Model
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 # Names are imported on first use, so that a program that only records never loads the frame libraries.
 _HOMES = {
     "agents": ("Agent", "AgentConfig", "mcp_tools"),
+    "analysis.gate": ("GateError",),
+    "analysis.replay": ("ReplayError",),
     "evaluation": ("Case", "Dataset", "Policy", "Run", "Score", "Scorer", "scorer", "scorers"),
     "lab": ("Lab",),
     "models": ("Model",),
@@ -46,6 +50,7 @@ __all__ = [
     "Assessment",
     "Case",
     "Dataset",
+    "GateError",
     "InputError",
     "Lab",
     "Model",
@@ -54,6 +59,7 @@ __all__ = [
     "Policy",
     "Privacy",
     "ReadOnlyError",
+    "ReplayError",
     "Run",
     "Score",
     "Scorer",

@@ -42,7 +42,8 @@ class Lab(
         self.store = Store(path, read_only=read_only, privacy=privacy)
 
     def close(self) -> None:
-        """Stop recording, save what is queued and release the folder. It is optional: exit saves too."""
+        """Stop recording and watching, save what is queued and release the folder."""
+        self._stop_watching()
         stop_recording(self.store)
         self.store.close()
 

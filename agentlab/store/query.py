@@ -36,7 +36,11 @@ def _run(sql: str, frames: Mapping[str, pl.DataFrame], *, sandboxed: bool) -> pl
         for name, frame in frames.items():
             cursor.register(name, _Stream(frame))
         result = cursor.sql(sql)
-        return pl.DataFrame() if result is None else pl.DataFrame(result)
+        if result is None:
+            return pl.DataFrame()
+        if len(set(result.columns)) < len(result.columns):
+            result = result.select("*")  # as a subquery, which numbers repeated names
+        return pl.DataFrame(result)
 
 
 class _Stream:
@@ -126,7 +130,7 @@ def filter_frame(frame: pl.DataFrame, where: str | None) -> pl.DataFrame:
     return frame.filter(condition.mask(frame)) if condition else frame
 
 
-def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels) -> pl.DataFrame:
+def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels | None = None) -> pl.DataFrame:
     """Run a statement over the named sources; `labels` belongs to the one called `traces`."""
     tree = _parse(sql)
     parts = list(nodes(tree))
@@ -136,7 +140,7 @@ def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels) -> pl.DataF
     aliases = tables | {node["alias"].lower() for node in parts if "sample" in node and "alias" in node}
     bare = {node["column_names"][-1].lower() for node in parts if node.get("class") == "COLUMN_REF"}
     hidden = []
-    if "traces" in tables and not tree["error"] and not (aliases | bare) & set(GROUPS):
+    if labels and "traces" in tables and not tree["error"] and not (aliases | bare) & set(GROUPS):
         hidden = bind_labels(tree, labels)
     whole_rows = tree["error"] or bare & aliases or any(_takes_every_column(node) for node in parts)
     names = column_names(tree)

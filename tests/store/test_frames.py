@@ -115,6 +115,7 @@ def test_sql_names_label_columns_and_averages_booleans(lab):
     assert frame["tokens"].dtype == pl.Int64
     assert lab.sql("select avg(feedback.ok) from traces").item() == pytest.approx(2 / 3)
     assert lab.sql("select count(*) from traces join spans using (trace_id) where kind = 'llm'").item() == 4
+    assert {"name", "name_1"} <= set(lab.sql("from traces join spans using (trace_id)").columns)
     assert lab.sql("select count(*) from assessments where value = true").item() == 2
 
 

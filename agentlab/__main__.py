@@ -1,0 +1,7 @@
+"""`python -m agentlab`."""
+
+import sys
+
+from agentlab.cli import main
+
+sys.exit(main())
