@@ -38,7 +38,7 @@ _KINDS = {
 }
 
 # For each field of a span, the attributes that may hold it, best first.
-_SOURCES = {
+SOURCES = {
     "kind": "openinference.span.kind mlflow.spanType langfuse.observation.type gen_ai.operation.name "
     "llm.request.type traceloop.span.kind ai.operationId",
     "model": "gen_ai.response.model llm.model_name mlflow.llm.model langfuse.observation.model.name "
@@ -77,6 +77,9 @@ def span_kind(name: Any) -> str:
     return _KINDS.get(word, word)
 
 
+_kind_of = lru_cache(maxsize=256)(span_kind)
+
+
 def interpret(span: Span, attributes: Attributes, events: list[dict[str, Any]] | None, batch: Batch) -> None:
     """Fill a span's fields from its attributes, which are used up; the rest become `attributes_json`."""
     if exact.SPAN in attributes and exact.restore(span, attributes, batch):
@@ -109,7 +112,7 @@ def _plan(keys: tuple[str, ...]) -> list[Step]:
     """The steps for spans with these attributes. Few sets of keys occur, so each is studied once."""
     present = set(keys)
     steps: list[Step] = [_mlflow] if "mlflow.traceRequestId" in present else []
-    for field, sources in _SOURCES.items():
+    for field, sources in SOURCES.items():
         found = [key for key in sources.split() if key in present]
         steps += [_step(field, key) for key in found[: 1 if field == "kind" else None]]
         for prefix in _INDEXED.get(field, ()):
@@ -119,7 +122,7 @@ def _plan(keys: tuple[str, ...]) -> list[Step]:
     steps += [_total(key) for key in _TOTALS if key in present]
     if any(key.startswith(_TAG_PREFIXES) for key in keys):
         steps.append(_prefixed_tags)
-    if present.isdisjoint(_SOURCES["kind"].split()) and not present.isdisjoint(_SOURCES["model"].split()):
+    if present.isdisjoint(SOURCES["kind"].split()) and not present.isdisjoint(SOURCES["model"].split()):
         steps.append(_model_call)
     return steps
 
@@ -129,7 +132,7 @@ def _step(field: str, key: str) -> Step:
     mime_key = key.replace(".value", ".mime_type") if key.endswith(".value") else ""
 
     def kind(span: Span, attributes: Attributes) -> None:
-        span.kind = span_kind(attributes.pop(key))
+        span.kind = _kind_of(name) if type(name := attributes.pop(key)) is str else "chain"
 
     def scalar(span: Span, attributes: Attributes) -> None:
         if getattr(span, field) is None and (value := read(attributes[key])) is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from agentlab.errors import InputError
 from agentlab.formats import usage
 from agentlab.formats.batch import Batch
-from agentlab.formats.conventions import add_tags, span_kind
+from agentlab.formats.conventions import SOURCES, add_tags, span_kind
 from agentlab.formats.values import (
     count,
     decoded,
@@ -25,7 +25,7 @@ from agentlab.records.payload import to_json
 from agentlab.records.span import Span
 from agentlab.records.summary import STAND_IN, heads
 
-_SOURCES = {"ANNOTATION": "human", "EVAL": "judge"}
+_ORIGINS = {"ANNOTATION": "human", "EVAL": "judge"}
 _KEPT = ("modelParameters", "promptName", "promptVersion", "completionStartTime", "statusMessage")
 _NOT_TAGS = ("attributes", "resourceAttributes", "scope")
 
@@ -148,6 +148,8 @@ def _observation(row: dict[str, Any]) -> Span:
         **mapping(metadata.get("attributes")),
         **{key: decoded(row[key]) for key in _KEPT if row.get(key)},
     }
+    if span.input_tokens and span.cached_tokens is None:  # Langfuse leaves some spellings of it unread
+        span.cached_tokens = count(first(attributes, *SOURCES["cached_tokens"].split()))
     span.attributes_json = to_json(attributes) if attributes else None
     return span
 
@@ -185,7 +187,7 @@ def _read_score(row: dict[str, Any], batch: Batch) -> None:
         name=row["name"],
         value=value if is_correction else verdict(value),
         rationale=label(row.get("comment")),
-        source=_SOURCES.get(row.get("source", ""), "code"),
+        source=_ORIGINS.get(row.get("source", ""), "code"),
         author=label(row.get("authorUserId")),
         metadata=mapping(row.get("metadata")),
         created_ns=created,

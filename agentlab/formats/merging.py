@@ -3,6 +3,7 @@
 import os
 
 from agentlab.errors import InputError
+from agentlab.formats.batch import Batch
 from agentlab.formats.exporting import id_batches
 from agentlab.formats.loading import Loaded, Loader
 from agentlab.progress import progress
@@ -20,8 +21,7 @@ def merge(target: Store, other: Store | str | os.PathLike[str]) -> Loaded:
         traces = source.traces(descending=False)
         with progress("Merging", total=traces.height, unit=" traces") as bar:
             for ids in id_batches(traces["trace_id"].to_list(), traces["span_count"].to_list()):
-                loader.batch.spans += (span for trace in source.get_traces(ids) for span in trace.spans)
-                loader.save()
+                loader.save(Batch([span for trace in source.get_traces(ids) for span in trace.spans]))
                 bar.update(len(ids))
         # After the spans, so that an interrupt leaves no run without its traces.
         merged = merge_records(target, source)
@@ -29,8 +29,8 @@ def merge(target: Store, other: Store | str | os.PathLike[str]) -> Loaded:
         if source is not other:
             source.close()
     loader.result.assessments, loader.result.records = merged.assessments, merged.records
+    clashes = Batch()
     for collection, key in merged.clashes:
-        loader.report(
-            str(source.path), f"{collection} {key!r}", "the two labs differ, and this one's is kept"
-        )
+        clashes.report(str(source.path), f"{collection} {key!r}", "the labs differ, and this one's is kept")
+    loader.save(clashes)
     return loader.finish(strict=False)

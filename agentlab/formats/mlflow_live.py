@@ -17,7 +17,7 @@ from agentlab.store import Store
 
 _PAGE = 500
 _FEW = 20  # up to this many new traces in a page, asking for each costs less than the page with its spans
-_TRACE_BYTES = 20_000
+_TRACE_BYTES = 200_000  # far more than is usual, so that a lost connection loses little work
 
 
 def load_experiment(
@@ -62,10 +62,7 @@ def load_experiment(
                 return
 
     with progress("Fetching", unit=" traces") as bar:
-        try:
-            loader.read(f"the experiment {experiment!r}", tasks())
-        finally:
-            loader.save()
+        loader.read(f"the experiment {experiment!r}", tasks())
     return loader.finish()
 
 

@@ -23,7 +23,7 @@ _SNAKE = re.compile("_([a-z])")
 
 
 # These have the attributes of the protobuf classes, so that one function reads both.
-class _Wire(msgspec.Struct, rename="camel", frozen=True, gc=False):
+class _Wire(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
@@ -76,7 +76,7 @@ class _Span(_Wire):
     parent_span_id: str = ""
     name: str = ""
     kind: int | str = 0
-    status: _Status = _Status()
+    status: _Status = msgspec.field(default_factory=_Status)
     attributes: tuple[_Pair, ...] = ()
     events: tuple[_Event, ...] = ()
     links: tuple[_Link, ...] = ()
@@ -94,7 +94,7 @@ class _ScopeSpans(_Wire):
 
 class _ResourceSpans(_Wire):
     scope_spans: tuple[_ScopeSpans, ...]
-    resource: _Resource = _Resource()
+    resource: _Resource = msgspec.field(default_factory=_Resource)
 
 
 class _Request(_Wire):

@@ -53,7 +53,7 @@ class _Reader:
         raise self.damaged()
 
     def pieces(self, size: int, depth: int) -> Iterator[bytes]:
-        """A resource's spans or a scope's, cut up if large. In both, field 1 describes the many of field 2."""
+        """A resource's spans or a scope's, cut up if large. Field 1 describes the many of field 2."""
         if size <= jsonstream.WINDOW or depth == 2:
             yield self.read(size)
             return

@@ -40,6 +40,13 @@ _TABLE_HEADERS = (*tables.QUESTION_HEADERS, "trace_id", "context.span_id", "anno
 
 
 def stream_tasks(name: str, stream: io.BufferedReader) -> Iterator[Task]:
+    """A stream's records. Nothing is read, and so nothing raised, until they are asked for."""
+    if not stream.peek(1):
+        raise InputError("the file is empty")
+    yield from _tasks_by_content(name, stream)
+
+
+def _tasks_by_content(name: str, stream: io.BufferedReader) -> Iterator[Task]:
     head, name = stream.peek(2**16)[: 2**16], name.lower()
     if head.startswith(b"PAR1"):
         return row_tasks(parquet.rows(sources.seekable(stream)))

@@ -2,13 +2,18 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentlab.records.messages import Message, as_messages
 from agentlab.records.payload import to_text
 
 if TYPE_CHECKING:
+    from agentlab.records.span import Span
     from agentlab.records.trace import Trace
+
+STEP_KINDS = ("tool", "retriever", "embedding", "context", "decision", "validation")
+"""Kinds of span whose payloads are never the question or the answer."""
 
 _REQUEST_KEYS = (
     *("question", "query", "user_input", "user_message", "user_query", "user_prompt", "new_message"),
@@ -36,6 +41,17 @@ def response_text(outputs: Any) -> str | None:
     return _read(outputs, _RESPONSE_KEYS, 0)
 
 
+def inner_request(spans: "Sequence[Span]") -> Any:
+    """The inputs that hold the question, for a trace whose root, such as an HTTP handler, has none."""
+    guess = None
+    for span in spans:
+        if span.kind not in STEP_KINDS and request_text(inputs := span.inputs):
+            if not isinstance(inputs, dict) or not inputs.keys().isdisjoint(_REQUEST_KEYS):
+                return inputs
+            guess = guess or inputs
+    return guess
+
+
 def earlier_turns(inputs: Any) -> list[Message]:
     """What the user and the assistant had said before the request in these inputs."""
     if isinstance(inputs, dict):
@@ -48,9 +64,8 @@ def earlier_turns(inputs: Any) -> list[Message]:
 
 def turns(trace: "Trace") -> list[Message]:
     """What the user and the assistant said, in order: the earlier turns, the request and what followed."""
-    # A root such as an HTTP handler has no payload; the chat is then on the span that gave the request.
-    inputs = (span.inputs for span in (trace.root, *trace.spans))
-    said = earlier_turns(next((value for value in inputs if request_text(value) is not None), None))
+    inputs = trace.root.inputs
+    said = earlier_turns(inner_request(trace.spans) if request_text(inputs) is None else inputs)
     if trace.request is not None:
         said.append(Message("user", trace.request))
     outputs = trace.root.outputs

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from agentlab.records.payload import to_json
-from agentlab.records.readable import request_text, response_text
+from agentlab.records.readable import STEP_KINDS, inner_request, request_text, response_text
 from agentlab.records.span import LABELS, Span, State
 
 STAND_IN = "0" * 16
@@ -123,8 +123,7 @@ def _request(root: Span, spans: Sequence[Span]) -> str | None:
     text = request_text(root.inputs)
     if text is not None:
         return text
-    # A root such as an HTTP handler carries no payload; the question is on a span inside it.
-    return next(filter(None, (request_text(span.inputs) for span in _speakers(spans))), None)
+    return request_text(inner_request(spans))
 
 
 def _response(root: Span, spans: Sequence[Span]) -> str | None:
@@ -135,7 +134,7 @@ def _response(root: Span, spans: Sequence[Span]) -> str | None:
 
 
 def _speakers(spans: Sequence[Span]) -> list[Span]:
-    return [span for span in spans if span.kind not in ("tool", "retriever", "embedding")]
+    return [span for span in spans if span.kind not in STEP_KINDS]
 
 
 def _trace_labels(root: Span, spans: Sequence[Span]) -> tuple[Any, ...]:

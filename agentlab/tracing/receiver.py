@@ -80,7 +80,7 @@ class Receiver:
             if not self.running:
                 raise StoreError("The receiver has stopped.")
             loader = Loader(self.store, self.privacy)
-            loader.batch = batch
+            loader.save(batch)
             self.spans += loader.finish().spans
 
     def stop(self) -> None:

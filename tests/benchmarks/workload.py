@@ -50,7 +50,7 @@ def _steps(draw, number, question, chinese, failed):
     documents = [
         {
             "id": f"doc-{draw.randrange(5000)}",
-            "page_content": _prose(draw, 75, chinese),
+            "page_content": _prose(draw, 80, chinese),
             "metadata": {"score": draw.randrange(1000) / 1000},
         }
         for _ in range(3)
@@ -58,7 +58,7 @@ def _steps(draw, number, question, chinese, failed):
     yield "retrieve", "RETRIEVER", 60, {"query": question}, documents
     chat = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": question}]
     for turn, tool in enumerate(TOOLS):
-        said = {"role": "assistant", "content": _prose(draw, 50, chinese)}
+        said = {"role": "assistant", "content": _prose(draw, 54, chinese)}
         read, written = draw.randrange(200, 901), draw.randrange(30, 201)
         completion = {
             "object": "chat.completion",
@@ -67,7 +67,7 @@ def _steps(draw, number, question, chinese, failed):
             "choices": [{"index": 0, "message": said, "finish_reason": "stop"}],
         }
         yield "chat", "LLM", 500, {"model": MODEL, "messages": list(chat)}, completion
-        found = _prose(draw, 42, chinese) + f" {PAYLOAD_NEEDLE}" * (turn == 1 and number % 200 == 11)
+        found = _prose(draw, 45, chinese) + f" {PAYLOAD_NEEDLE}" * (turn == 1 and number % 200 == 11)
         outputs = None if failed and tool == TOOLS[-1] else {"result": found}
         yield tool, "TOOL", 90, {"disk_id": draw.randrange(1_000_000)}, outputs
         chat += [said, {"role": "tool", "tool_call_id": f"call_{turn}", "content": found}]
@@ -78,7 +78,7 @@ def trace(number):
     draw = Random(number)
     chinese, failed = number % 10 == 3, draw.random() < 0.05
     question = (
-        _prose(draw, 22, chinese) + CHINESE_NEEDLE * chinese + f" {REQUEST_NEEDLE}" * (number % 200 == 7)
+        _prose(draw, 24, chinese) + CHINESE_NEEDLE * chinese + f" {REQUEST_NEEDLE}" * (number % 200 == 7)
     )
     start = now = FIRST_START_NS + number * 1_000_000_000
     spans = []

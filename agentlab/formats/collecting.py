@@ -1,0 +1,126 @@
+"""Reading records into batches of a bounded size, in this process or, for large files, in a second one."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from agentlab.errors import AgentlabError, InputError
+from agentlab.formats import reading, sources
+from agentlab.formats.batch import MALFORMED, MAX_PROBLEMS, Batch, reason
+from agentlab.records.payload import to_json
+from agentlab.records.span import Span
+
+BATCH_SPANS = 40_000
+BATCH_BYTES = 96 * 2**20
+APART_BYTES = 100 * 2**20
+"""From this size on, another process reads the files while this one stores what was read."""
+
+
+class Collector:
+    """Fills batches, noting each bad record and carrying on."""
+
+    def __init__(self) -> None:
+        self.batch = Batch()
+        self._bytes = 0
+
+    def records(self, name: str, tasks: Iterator[reading.Task]) -> Iterator[Batch]:
+        """The batches that these records fill. What is left over stays in `batch`."""
+        bad_in_a_row = 0
+        self.batch.seen.clear()
+        for position, size, read in self._before_damage(name, tasks):
+            batch = self.batch
+            try:
+                read(batch)
+                bad_in_a_row = 0
+            except MALFORMED as error:
+                batch.problems.append(reason(error))
+                bad_in_a_row += 1
+            if batch.problems:
+                for message in batch.problems:
+                    batch.report(name, position, message)
+                batch.problems.clear()
+            if bad_in_a_row == MAX_PROBLEMS:
+                batch.report(name, "", f"given up at {position}, after {MAX_PROBLEMS:,} bad records in a row")
+                return
+            self._bytes += size
+            if len(batch.spans) >= BATCH_SPANS or self._bytes >= BATCH_BYTES:
+                self.batch, self._bytes = Batch(seen=batch.seen), 0
+                yield batch
+
+    def files(self, paths: Iterable[Path]) -> Iterator[Batch]:
+        """All the batches of some files."""
+        for path in paths:
+            for name, stream in self._before_damage(str(path), self._streams(path)):
+                yield from self.records(name, reading.stream_tasks(name, stream))
+        yield self.batch
+
+    def _streams(self, path: Path) -> Iterator[Any]:
+        with path.open("rb", buffering=0) as file:
+            yield from sources.PackedFile(file, self._advance).contents(str(path))
+
+    def _advance(self, size: int) -> None:
+        self.batch.file_bytes += size
+
+    def _before_damage(self, name: str, items: Iterator[Any]) -> Iterator[Any]:
+        try:
+            yield from items
+        except InputError as error:
+            self.batch.report(name, "", str(error).removeprefix("The file").lstrip(", "))
+        except sources.DAMAGED as error:
+            self.batch.report(name, "", f"it cannot be read to its end ({error})")
+
+
+def file_batches(paths: list[Path], size: int) -> Generator[Batch, None, None]:
+    if size < APART_BYTES or (os.cpu_count() or 1) < 2 or not sys.executable:
+        yield from Collector().files(paths)
+        return
+    # Not multiprocessing: a fork is unsafe beside Polars' threads, and a spawn runs the user's script again.
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as reader:
+        assert reader.stdin
+        assert reader.stdout
+        try:
+            with reader.stdin:
+                reader.stdin.write(b"\0".join(map(os.fsencode, paths)))
+            while batch := _receive(reader.stdout):
+                yield batch
+            if code := reader.wait():
+                raise AgentlabError(f"Reading the files stopped with exit code {code}; load again to go on.")
+        finally:
+            reader.kill()
+
+
+def _send(pipe: IO[bytes], batch: Batch) -> None:
+    # JSON for the assessments, whose values may be integers too large for MessagePack.
+    rest = to_json(msgspec.structs.replace(batch, spans=[], seen={})).encode()
+    spans = msgspec.msgpack.encode(batch.spans)
+    pipe.writelines((b"%d %d\n" % (len(rest), len(spans)), rest, spans))
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> Batch | None:
+    sizes = [int(size) for size in pipe.readline().split()]
+    parts = [pipe.read(size) for size in sizes]
+    if len(parts) < 2 or list(map(len, parts)) != sizes:
+        return None
+    batch = msgspec.json.decode(parts[0], type=Batch)
+    batch.spans = msgspec.msgpack.decode(parts[1], type=list[Span])
+    return batch
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the process that stores decides when to stop
+    try:
+        for full in Collector().files(
+            Path(os.fsdecode(name)) for name in sys.stdin.buffer.read().split(b"\0")
+        ):
+            _send(sys.stdout.buffer, full)
+    except BrokenPipeError:
+        os._exit(1)
