@@ -14,6 +14,8 @@ from typing import Any
 
 from agentlab.records.payload import to_json
 
+_CHANGES = ("append", "extend", "add", "update", "setdefault", "pop", "remove", "discard", "clear")
+
 
 def digest(value: Any) -> str:
     """A short, stable name for a JSON value."""
@@ -92,7 +94,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _reads(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """The outer variables that a function reads and never assigns."""
+    """The outer variables that a function reads and never changes."""
     steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
     names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
     found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
@@ -104,7 +106,20 @@ def _reads(function: FunctionType) -> Iterator[tuple[str, Any]]:
             found[name] = cell.cell_contents
     found.update(function.__kwdefaults__ or {})
     assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    assigned |= {name for name in _changed(steps) if isinstance(found.get(name), list | dict | set)}
     return ((name, found[name]) for name in sorted(found.keys() - assigned))
+
+
+def _changed(steps: list[dis.Instruction]) -> Iterator[str]:
+    """The outer variables in `x.append(...)`, `x[k] = ...` and `x[k] += ...`."""
+    for first, second, third in zip(steps, steps[1:], steps[2:], strict=False):
+        method = second.opname in ("LOAD_ATTR", "LOAD_METHOD") and second.argval in _CHANGES
+        item = second.opname.startswith("LOAD") and (third.opname, third.arg) in (
+            ("STORE_SUBSCR", None),
+            ("COPY", 2),
+        )
+        if first.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and (method or item):
+            yield first.argval
 
 
 @functools.lru_cache(maxsize=1024)

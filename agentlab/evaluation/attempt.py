@@ -19,7 +19,9 @@ from agentlab.evaluation.case import INJECTED, Case, Fault, as_text
 from agentlab.evaluation.scoring import describe
 from agentlab.evaluation.workspace import Workspace
 from agentlab.records.assessment import new_id
-from agentlab.records.payload import to_json
+from agentlab.records.messages import as_messages
+from agentlab.records.payload import clean_text, from_json, to_json
+from agentlab.records.readable import response_text
 from agentlab.records.span import Span
 from agentlab.store.intake import checked
 
@@ -127,12 +129,20 @@ def _answer(agent: Callable[..., Any], request: Request, spans: dict[str, Span])
             if case.faults:
                 stack.enter_context(tracing.intercept_tools(_injector(case.faults)))
             if getattr(agent, "span_kind", None) == "agent":
-                return as_text(call_agent(agent, case.question, case.history))
+                return _text(call_agent(agent, case.question, case.history))
             with tracing.span(name_of(agent), kind="agent", inputs=_inputs(case)) as root:
                 root.outputs = answer = call_agent(agent, case.question, case.history)
-            return as_text(answer)
+            return _text(answer)
     finally:
         spans.update((span.span_id, span) for span in captured[:])
+
+
+def _text(answer: Any) -> str | None:
+    """A framework's chat message or state is read as its text; other values stay whole, as JSON."""
+    if isinstance(answer, str):
+        return clean_text(answer)
+    plain = from_json(to_json(answer))
+    return response_text(plain) if as_messages(plain) else as_text(answer)
 
 
 def name_of(agent: Callable[..., Any]) -> str:

@@ -7,8 +7,9 @@ import polars as pl
 from msgspec.structs import replace
 
 from agentlab import stats
+from agentlab.evaluation.policy import Outcome
 from agentlab.evaluation.results import Result, RunInfo
-from agentlab.evaluation.score import Kind, Metric, Score, kind_of
+from agentlab.evaluation.score import KINDS, Kind, Metric, Score
 from agentlab.records.payload import to_text
 
 CRASHED = "The agent gave no answer."
@@ -22,8 +23,8 @@ _SUMMARY = {
 
 
 def settle(metrics: Sequence[Metric], results: Sequence[Result]) -> list[Metric]:
-    """Find the kind of each undeclared scorer from its values, and fill in the scores of crashes."""
-    settled = [metric if metric.kind else _infer(metric, results) for metric in metrics]
+    """Give each scorer's values one kind, which it need not declare, and fill in the scores of crashes."""
+    settled = [_infer(metric, results) for metric in metrics]
     failures = {metric.name: crash_score(metric) for metric in settled}
     for result in results:
         if result.error is not None:
@@ -38,10 +39,11 @@ def crash_score(metric: Metric) -> Score:
 
 def _infer(metric: Metric, results: Sequence[Result]) -> Metric:
     name = metric.name
-    values = [(r, s.value) for r in results if (s := r.scores.get(name)) and s.value is not None]
-    kinds = {kind_of(value) for _, value in values}
+    types = {type(score.value) for result in results if (score := result.scores.get(name))}
+    kinds = {KINDS[each] for each in types & KINDS.keys()}
     if len(kinds) < 2:
-        return replace(metric, kind=next(iter(kinds), None))
+        return replace(metric, kind=next(iter(kinds), metric.kind))
+    values = [(r, s.value) for r in results if (s := r.scores.get(name)) and s.value is not None]
     binary = "boolean" in kinds and all(isinstance(value, str) or value in (0, 1) for _, value in values)
     kind: Kind = "boolean" if binary else "number"
     for result, value in values:
@@ -54,8 +56,20 @@ def _infer(metric: Metric, results: Sequence[Result]) -> Metric:
     return replace(metric, kind=kind)
 
 
+def _decide(info: RunInfo, results: Sequence[Result]) -> list[Outcome]:
+    known: dict[tuple[Any, ...], Outcome] = {}  # most results have the same few scores
+    decided = []
+    for result in results:
+        crashed = result.error is not None
+        key = (crashed, *[(name, score.value, not score.error) for name, score in result.scores.items()])
+        if key not in known:
+            known[key] = info.policy.decide(info.metrics, result.scores, crashed=crashed)
+        decided.append(known[key])
+    return decided
+
+
 def outcomes(info: RunInfo, results: Sequence[Result]) -> pl.DataFrame:
-    decided = [info.policy.decide(info.metrics, r.scores, crashed=r.error is not None) for r in results]
+    decided = _decide(info, results)
     cases = [result.case for result in results]
     frame = _frame(
         case_id=(pl.String, [case.case_id for case in cases]),
@@ -95,31 +109,38 @@ def values(metric: Metric, results: Sequence[Result]) -> pl.Series:
 
 
 def scores(info: RunInfo, results: Sequence[Result]) -> pl.DataFrame:
-    unscored = Score(error="Not scored.")
-    rows = [(r, metric, r.scores.get(metric.name, unscored)) for metric in info.metrics for r in results]
-    return _frame(
-        case_id=(pl.String, [r.case.case_id for r, _, _ in rows]),
-        trial=(pl.Int64, [r.trial for r, _, _ in rows]),
-        trace_id=(pl.String, [r.trace_id for r, _, _ in rows]),
-        scorer=(pl.String, [metric.name for _, metric, _ in rows]),
-        value=(
-            pl.Float64,
-            [None if s.value is None or isinstance(s.value, str) else float(s.value) for *_, s in rows],
-        ),
-        label=(pl.String, [s.value if isinstance(s.value, str) else None for *_, s in rows]),
-        passed=(
-            pl.Boolean,
-            [False if m.pass_fail and s.reason == CRASHED else m.passes(s.value) for _, m, s in rows],
-        ),
-        reason=(pl.String, [s.reason for *_, s in rows]),
-        error=(pl.String, [s.error for *_, s in rows]),
-        raw=(pl.String, [s.raw for *_, s in rows]),
-        details=(pl.String, [to_text(s.details) if s.details else None for *_, s in rows]),
-        input_tokens=(pl.Int64, [s.input_tokens for *_, s in rows]),
-        output_tokens=(pl.Int64, [s.output_tokens for *_, s in rows]),
-        cost=(pl.Float64, [s.cost for *_, s in rows]),
-        cluster=(pl.String, [r.case.cluster for r, _, _ in rows]),
+    keys = _frame(
+        case_id=(pl.String, [r.case.case_id for r in results]),
+        trial=(pl.Int64, [r.trial for r in results]),
+        trace_id=(pl.String, [r.trace_id for r in results]),
+        cluster=(pl.String, [r.case.cluster for r in results]),
     )
+    parts = [keys.hstack(_scores_of(metric, results)) for metric in info.metrics]
+    frame = pl.concat(parts) if parts else keys.clear().hstack(_scores_of(Metric(name="", version=""), []))
+    return frame.select(pl.exclude("cluster"), "cluster")
+
+
+def _scores_of(metric: Metric, results: Sequence[Result]) -> pl.DataFrame:
+    unscored = Score(error="Not scored.")
+    given = [result.scores.get(metric.name, unscored) for result in results]
+    found, nothing = [score.value for score in given], [None] * len(given)
+    is_label = metric.kind == "label"
+    passes = {value: metric.passes(value) for value in set(found)}
+    frame = _frame(
+        scorer=(pl.String, [metric.name] * len(given)),
+        value=(pl.Float64, nothing if is_label else [None if v is None else float(v) for v in found]),
+        label=(pl.String, found if is_label else nothing),
+        passed=(pl.Boolean, [passes[value] for value in found]),
+        reason=(pl.String, [score.reason for score in given]),
+        error=(pl.String, [score.error for score in given]),
+        raw=(pl.String, [score.raw for score in given]),
+        details=(pl.String, [to_text(score.details) if score.details else None for score in given]),
+        input_tokens=(pl.Int64, [score.input_tokens for score in given]),
+        output_tokens=(pl.Int64, [score.output_tokens for score in given]),
+        cost=(pl.Float64, [score.cost for score in given]),
+    )
+    failed = pl.col("reason").eq(CRASHED) & metric.pass_fail
+    return frame.with_columns(passed=pl.when(failed).then(False).otherwise("passed"))
 
 
 def summary(metrics: Sequence[Metric], scored: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from agentlab import tables
 from agentlab.errors import InputError
 from agentlab.evaluation import ledger
@@ -90,7 +92,8 @@ def load_run(
             spans += found
             bar.update()
     info.trials = number_trials(results)
-    info.cases_digest = cases_digest(result.case for result in results)
+    # A simulated user words the same case differently each time.
+    info.cases_digest = cases_digest(replace(result.case, question="") for result in results)
 
     # Nothing is stored until every row has been read: a run that lacks rows would give wrong figures.
     for at in range(0, len(spans), _SPANS_PER_WRITE):
@@ -99,7 +102,7 @@ def load_run(
     with store.transaction():
         ledger.runs_table(store).put(info.run_id, info)
         ledger.write(store, info, [ledger.Update(result, scored=result.scores) for result in results])
-        conclude(run)
+    conclude(run)
     return run
 
 

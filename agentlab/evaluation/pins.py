@@ -32,11 +32,7 @@ def check_label(what: str, label: object) -> str | None:
 
 def cases_digest(cases: Iterable[Case]) -> str:
     """Equal for the same cases with the same expectations, in any order."""
-    blank: dict[str, Any] = {
-        "question": "",
-        "trace_id": None,
-        "group": None,
-    }  # the id stands for the question
+    blank: dict[str, Any] = {"trace_id": None, "group": None}  # these differ between recordings
     encoded = {msgspec.json.encode(msgspec.structs.replace(case, **blank), order="sorted") for case in cases}
     return digest(b"".join(sorted(encoded)).decode())
 

@@ -61,12 +61,17 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             metric = by_name.get(name)
             if metric is None:
                 raise InputError(f"The policy names {name!r}, but the scorers are {list(by_name)}.")
-            if metric.kind is None or metric.pass_fail:
-                continue
-            if name in (self.vetoes or ()):
-                raise InputError(f"The veto {name!r} cannot fail; make it boolean or give it a `pass_mark=`.")
-            if self.weights[name] and not metric.range:
-                raise InputError(f"{name!r} has a weight but no scale; give the scorer a `range=`.")
+            if flaw := self._flaw(metric):
+                raise InputError(flaw)
+
+    def _flaw(self, metric: Metric) -> str | None:
+        if metric.kind is None or metric.pass_fail:
+            return None
+        if metric.name in (self.vetoes or ()):
+            return f"The veto {metric.name!r} cannot fail; make it boolean or give it a `pass_mark=`."
+        if self.weights.get(metric.name) and not metric.range:
+            return f"{metric.name!r} has a weight but no scale; give the scorer a `range=`."
+        return None
 
     def decide(self, metrics: Sequence[Metric], scores: Mapping[str, Score], *, crashed: bool) -> Outcome:
         vetoes = DEFAULT_VETOES if self.vetoes is None else self.vetoes
@@ -81,6 +86,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
                 unknown += weight if metric.pass_fail or metric.range or metric.kind is None else 0
                 continue
             passes, share = metric.passes(score.value), metric.share(score.value)
+            undecided = undecided or (score.value is not None and self._flaw(metric) is not None)
             if passes is False and metric.name in vetoes:
                 vetoed.append(metric.name)
             if passes is not None and (weight or metric.name in vetoes):
@@ -89,7 +95,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
                 earned += weight * share
                 known += weight
         if crashed:
-            return Outcome(False, 0.0, vetoed)
+            return Outcome(False, 0.0 if any(m.pass_fail or m.range for m in metrics) else None, vetoed)
         overall = earned / known if known and not unknown else None
         if self.threshold is None:
             failed, judged = not all(verdicts), bool(verdicts)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from agentlab.agents import Agent
 from agentlab.errors import AgentlabWarning, InputError
 from agentlab.evaluation import ledger
 from agentlab.evaluation.attempt import Request
@@ -20,6 +21,7 @@ from agentlab.evaluation.results import Result, measures
 from agentlab.evaluation.run import Run, conclude
 from agentlab.evaluation.score import Score
 from agentlab.evaluation.scoring import Scorer
+from agentlab.models import ReplyBatch
 from agentlab.pricing import cost_of
 from agentlab.progress import progress
 from agentlab.records.trace import Trace
@@ -59,6 +61,9 @@ class Setup:
     def threads(self) -> int:
         if self.concurrency:
             return self.concurrency
+        # More cases than its model takes would only queue, and the wait would count as their latency.
+        if isinstance(self.agent, Agent) and self.agent.model:
+            return self.agent.model.concurrency
         slots = sum(self.executor.nthreads().values()) if hasattr(self.executor, "nthreads") else 0
         return max(CONCURRENCY, slots)
 
@@ -95,6 +100,10 @@ def execute(run: Run, jobs: Sequence[Job], setup: Setup, placement: Placement | 
         )
         raise
     conclude(run)
+    try:
+        run.info.policy.check(run.info.metrics)  # only now is the kind of every scorer known
+    except InputError as error:
+        warnings.warn(f"Cases are undecided until you `rescore`. {error}", AgentlabWarning, stacklevel=4)
 
 
 class _Runner:
@@ -108,6 +117,7 @@ class _Runner:
         self._prices = run.store.prices()
         self._updates: queue.SimpleQueue[tuple[ledger.Update, threading.Event | None]] = queue.SimpleQueue()
         self._unwritten: list[tuple[ledger.Update, threading.Event | None]] = []
+        self._replies = ReplyBatch(run.store)
         self._wake = threading.Event()
         self._taking = threading.Lock()
         self._stopped = False
@@ -149,8 +159,10 @@ class _Runner:
     def _write(self) -> None:
         while not self._updates.empty():
             self._unwritten.append(self._updates.get())
-        if self._unwritten:
-            ledger.write(self._store, self._info, [update for update, _ in self._unwritten])
+        if self._unwritten or self._replies.waiting:
+            with self._store.transaction():
+                ledger.write(self._store, self._info, [update for update, _ in self._unwritten])
+                self._replies.write()
             written, self._unwritten = self._unwritten, []
             for _, durable in written:
                 if durable:
@@ -174,6 +186,7 @@ class _Runner:
             yield number, job, next(traces) if needed and job.result else None
 
     def _serve(self, pending: Iterator[tuple[int, Job, Trace | None]]) -> None:
+        self._replies.activate()
         try:
             while not self._stopped and self._failure is None:
                 with self._taking:
@@ -190,7 +203,7 @@ class _Runner:
         if job.result:
             wanted = any("files" in scorer.inputs for scorer in self._setup.scorers)
             files = {name: self._store.files.get(digest) for name, digest in job.result.files if wanted}
-            self._score(ledger.Update(job.result, again=True), trace, files, stored=True)
+            self._score(ledger.Update(job.result), trace, files, stored=True)
             return
         assert self._placement
         started = time.monotonic()
@@ -240,4 +253,6 @@ class _Runner:
                 scores = scorer.score(result.case, result.answer, trace, files)
                 fresh |= {name: scores[name] for name in names or scores}
         scored = replace(result, scores=result.scores | fresh)
-        self._hand_in(update._replace(result=scored, scored=fresh), wait=wait)
+        self._hand_in(
+            update._replace(result=scored, scored=fresh, again=bool(fresh.keys() & result.scores)), wait=wait
+        )

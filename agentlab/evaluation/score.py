@@ -7,6 +7,7 @@ import msgspec
 from agentlab.records.assessment import Assessment, Value
 
 Kind = Literal["boolean", "number", "label"]
+KINDS: dict[type, Kind] = {bool: "boolean", int: "number", float: "number", str: "label"}
 
 
 class Score(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -84,7 +85,3 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             metadata={"scorer_version": self.version, **extra},
             **fields,
         )
-
-
-def kind_of(value: Value) -> Kind:
-    return "boolean" if isinstance(value, bool) else "label" if isinstance(value, str) else "number"

@@ -5,6 +5,8 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
 from typing import Any, Literal, overload
 
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from msgspec.structs import replace
 from agentlab import tracing
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
-from agentlab.evaluation.score import Kind, Metric, Score, kind_of
+from agentlab.evaluation.score import KINDS, Kind, Metric, Score
 from agentlab.fingerprint import Fingerprint, digest
 from agentlab.records.assessment import check_name
 from agentlab.records.payload import clean_text, from_json, to_json, to_text
@@ -22,7 +24,7 @@ INPUTS = ("question", "answer", "expected", "trace", "case", "files")
 RESERVED = ("case_id", "trial", "trace_id", "question", "answer", "state", "passed")
 """Columns that every run's results have, and so no scorer may be named."""
 
-_ANNOTATED: dict[str, Kind] = {"bool": "boolean", "int": "number", "float": "number", "str": "label"}
+_ANNOTATED = {each.__name__: kind for each, kind in KINDS.items()}
 
 
 class Scorer:
@@ -195,17 +197,19 @@ class Scorer:
             value = value.item()
         if value is None:
             return None
-        if isinstance(value, Decimal):
+        if isinstance(value, Decimal | Fraction):
             value = float(value)
-        if not isinstance(value, int | float | str):
+        if isinstance(value, Enum):
+            value = value.value
+        if type(value) not in KINDS:
             raise InputError(f"The scorer returned {value!r:.80}; expected a boolean, a number or a label.")
         if isinstance(value, str):
-            value = clean_text(str.__str__(value))
+            value = clean_text(value)
         elif not math.isfinite(value):
             raise InputError(f"The scorer returned {value}, which is not a score.")
         elif self.kind == "number" and isinstance(value, bool):
             value = int(value)
-        if self.kind not in (None, kind_of(value)):
+        if self.kind not in (None, KINDS[type(value)]):
             raise InputError(f"The scorer returned {value!r:.80}; expected a {self.kind}.")
         if self.range and not self.range[0] <= float(value) <= self.range[1]:
             raise InputError(f"The scorer returned {value}, outside its range {self.range}.")

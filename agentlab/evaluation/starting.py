@@ -19,7 +19,7 @@ from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.production import results_of
 from agentlab.evaluation.results import Result, RunInfo, number_trials
 from agentlab.evaluation.rows import merged, read_cases, select
-from agentlab.evaluation.run import Run, Scorers
+from agentlab.evaluation.run import Run, Scorers, observed
 from agentlab.evaluation.runner import Job, Setup, check_count, execute, unscored
 from agentlab.evaluation.runs import list_runs
 from agentlab.evaluation.score import Metric
@@ -211,6 +211,7 @@ def _working_on(run: Run) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        run.info = observed(run.store, run.info)
 
 
 def _info(
@@ -258,9 +259,11 @@ def _agent_digest(agent: Callable[..., Any]) -> str | None:
 
 
 def _check_agent(agent: Callable[..., Any], cases: Sequence[Case]) -> None:
-    if isinstance(agent, Agent) or not any(case.history for case in cases):
+    if not any(case.history for case in cases):
         return
-    if "history" not in inspect.signature(agent).parameters:
+    if not (
+        agent.takes_history if isinstance(agent, Agent) else "history" in inspect.signature(agent).parameters
+    ):
         raise InputError(
             f"Some cases have earlier turns; give {name_of(agent)!r} a `history` parameter for them."
         )
@@ -292,7 +295,11 @@ def _unfinished(store: Store, wanted: RunInfo) -> Run | None:
             "environment",
             "parent_id",
         )
-        return [*(getattr(info, name) for name in same), {(m.name, m.version) for m in info.metrics}]
+        return [
+            *(getattr(info, name) for name in same),
+            {(m.name, m.version) for m in info.metrics},
+            info.recorded.get("function"),
+        ]
 
     infos = (info for info in list_runs(store) if info.state != "finished" and pins(info) == pins(wanted))
     return next((Run(store, info) for info in infos), None)

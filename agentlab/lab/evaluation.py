@@ -87,7 +87,7 @@ class EvaluationMethods(LabBase):
             environment: A label, or a dict of settings with a `label`. Only equal ones compare.
             only: A filter over the cases, such as `intent = 'price'`, or a list of their ids.
             resume: Go on with the newest unfinished run that had these arguments, if there is one.
-            concurrency: Cases at once, on threads; 8 by default.
+            concurrency: Cases at once, on threads. By default what the agent's model takes, else 8.
             timeout: Seconds after which a case fails. Only `isolate` can also stop the agent.
             isolate: Run each case in its own process and working folder. It is no security boundary.
             executor: A Dask `Client` or any `concurrent.futures.Executor` to run the agent on.

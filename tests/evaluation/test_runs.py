@@ -97,6 +97,28 @@ def test_an_undeclared_scorer_with_mixed_values_gives_no_wrong_mean(lab, cases):
     )
     assert run.results["lambda"].to_list() == [True, False, None, True]
     assert row(run, "lambda")["errors"] == 1
+    assert lab.get_run(run.run_id).summary.equals(run.summary)
+
+
+def test_a_veto_that_turns_out_unable_to_fail_passes_nothing(lab, cases, exact):
+    scorers = [exact, al.scorer(lambda: 0, name="harmless")]
+    with pytest.warns(al.AgentlabWarning, match="'harmless' cannot fail"):
+        run = lab.evaluate(upper, cases, scorers, policy=al.Policy(vetoes=["harmless"]))
+    assert run.results["passed"].null_count() == 4
+
+
+@pytest.mark.parametrize(
+    ("returned", "answer"),
+    [
+        ("", ""),
+        (None, None),
+        (4.0, "4"),
+        ({"n": 1}, '{"n":1}'),
+        ({"messages": [{"role": "assistant", "content": "Hi"}]}, "Hi"),
+    ],
+)
+def test_an_answer_is_text(lab, returned, answer):
+    assert lab.evaluate(lambda question: returned, ["q"]).results["answer"].to_list() == [answer]
 
 
 def test_an_unreadable_verdict_is_an_error_that_can_be_retried(lab, cases):
@@ -239,8 +261,9 @@ def test_earlier_turns_reach_the_agent_or_are_refused(lab):
     rows = [{"question": "and?", "history": [{"role": "user", "content": "first"}]}]
     run = lab.evaluate(lambda question, history: history.pop()["content"], rows, trials=2)
     assert run.results["answer"].to_list() == ["first"] * 2
-    with pytest.raises(al.InputError, match="`history` parameter"):
-        lab.evaluate(upper, rows)
+    for agent in (upper, lab.agent("mine", upper)):
+        with pytest.raises(al.InputError, match="`history` parameter"):
+            lab.evaluate(agent, rows)
 
 
 def test_faults_stand_in_for_a_tool_in_their_own_case_only(lab):

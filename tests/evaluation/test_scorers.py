@@ -102,6 +102,7 @@ def test_the_version_follows_a_setting_or_helper_but_not_a_log():
         versions.append(long.version)
     assert versions[0] == versions[1]
     assert len(set(versions)) == 3
+    assert al.scorer(notebook["long"]).version == long.version
 
 
 @pytest.mark.parametrize(
