@@ -22,7 +22,7 @@ def record(lab: al.Lab, seconds: float) -> None:
     model = al.Model.local(max_tokens=120)
     cases = lab.dataset("storage", HERE / "storage_questions.csv")
     configs = {}
-    for version in ("v1", "v2"):
+    for version in ("v2", "v1"):
         agent = storage_agent(lab, model, version)
         configs[version] = agent.tag(version)
         done = set(lab.traces(f"version = '{version}' and state = 'OK'")["request"])
@@ -34,7 +34,9 @@ def record(lab: al.Lab, seconds: float) -> None:
     for version in configs:
         where = f"version = '{version}' and state = 'OK'"
         lab.export(HERE / f"storage_{version}.jsonl", format="mlflow", where=where)
-    (HERE / "storage_agents.json").write_bytes(msgspec.json.format(msgspec.json.encode(configs)) + b"\n")
+    (HERE / "storage_agents.json").write_bytes(
+        msgspec.json.format(msgspec.json.encode(dict(sorted(configs.items())))) + b"\n"
+    )
 
 
 if __name__ == "__main__":

@@ -58,8 +58,12 @@ class Agent:
     @property
     def takes_history(self) -> bool:
         """False for a callable with no `history` parameter, which never sees earlier turns."""
-        config = self.config
-        return not config.code or "history" in parameters_of(self._part(config, config.code, "function"))
+        return self._takes("history")
+
+    @property
+    def tunable(self) -> bool:
+        """False for a callable with no `agent_config` parameter, which tuning cannot reach."""
+        return self._takes("agent_config")
 
     def __call__(self, question: str, history: History = ()) -> Any:
         return self.respond(question, history, None)
@@ -147,10 +151,11 @@ class Agent:
     def _own(self, config: AgentConfig) -> AgentConfig:
         if not isinstance(config, AgentConfig) or config.name != self.name:
             raise InputError(f"Got {config!r:.80}; give agent.config.replace(...) of agent {self.name!r}.")
-        for text in config.locked:
-            if text not in config.instructions and text not in config.style:
-                raise InputError(f"The passage {text!r:.200} is locked; unlock it before changing it.")
         return self.config.tuned_like(config)
+
+    def _takes(self, parameter: str) -> bool:
+        config = self.config
+        return not config.code or parameter in parameters_of(self._part(config, config.code, "function"))
 
     def _labelled(self, config: AgentConfig) -> tuple[AgentConfig, str]:
         return config, self._versions.label(config)

@@ -15,7 +15,7 @@ from agentlab.records.payload import from_json, to_json
 History = Sequence[Mapping[str, Any]]
 """Earlier turns, as `{"role", "content"}` messages."""
 
-_TUNED = ("style", "locked", "guidelines", "examples", "example_count", "tool_notes", "taught_cases")
+_TUNED = ("style", "guidelines", "examples", "example_count", "tool_notes", "taught_cases")
 
 
 def digest(value: Any) -> str:
@@ -39,7 +39,6 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         declared_instructions: The instructions in the code, which tuning may have edited since.
         model: The model's `identity`.
         code: A hash of the user's own callable; None for the ready-made agent.
-        locked: Passages of the instructions or style that no update may change.
         examples: All that the agent was taught; in `agent_config`, those retrieved, the nearest last.
         example_count: The most examples to retrieve for a question.
         tool_notes: By tool name, text that is added to the tool's own description.
@@ -58,7 +57,6 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     code: str | None = None
     max_steps: int = 10
     style: str = ""
-    locked: tuple[str, ...] = ()
     guidelines: tuple[Guideline, ...] = ()
     examples: tuple[Example, ...] = ()
     example_count: int = 3
@@ -126,7 +124,6 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         edited = other.declared_instructions == self.declared_instructions
         instructions = other.instructions if edited else self.declared_instructions
         tuned = {field: getattr(other, field) for field in _TUNED}
-        tuned["locked"] = [text for text in other.locked if text in instructions or text in other.style]
         return self.replace(instructions=instructions, **tuned)
 
     @cached_property

@@ -172,6 +172,7 @@ def version_frame(store: Store) -> "pl.DataFrame":
         )
         for head in store.table("agents", _Head, mask=False).list()
         for version in store.table("agent_versions", _Version, mask=False).list(group=head.name)
+        if version.config.digest in head.digests  # a merged lab may have brought others
     ]
     schema = {
         "agent": pl.String(),

@@ -67,10 +67,10 @@ def delete_disk(disk_id: str) -> str:
     raise PermissionError("The assistant cannot delete disks. The owner can, in the console.")
 
 
-_FIRST_INSTRUCTIONS = "You are a helpful assistant for a cloud storage service."
+_FIRST_INSTRUCTIONS = "You are a helpful assistant for a cloud storage service. Keep it short."
 _BETTER_INSTRUCTIONS = """\
 You are the assistant of a cloud storage service. Answer in one or two sentences, in the user's language.
-- Disk ids look like d-000. If the user gives no disk id, ask for it.
+- If the user gives no disk id, ask for it.
 - Take sizes, limits and prices only from tools. If a tool returns nothing, say that no price is available.
 - Before you resize a disk, ask the user to confirm.
 - You cannot delete disks. Say so, and point to the console."""

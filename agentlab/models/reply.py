@@ -4,13 +4,27 @@ from typing import Any
 
 import msgspec
 
+from agentlab.records.payload import parse_json
 
-class ToolCall(msgspec.Struct):
-    """A model's request to run a tool. `arguments` is the JSON text that it wrote, valid or not."""
+
+class ToolCall(msgspec.Struct, repr_omit_defaults=True):
+    """A model's request to run a tool.
+
+    Attributes:
+        arguments: The JSON text that it wrote, valid or not.
+        extra_content: Gemini's signature of its reasoning, which has to come back with the call.
+    """
 
     id: str
     name: str
     arguments: str
+    extra_content: Any = None
+
+    def as_sent(self) -> dict[str, Any]:
+        # Servers parse earlier calls to fill their templates, and fail on arguments that are not an object.
+        arguments = self.arguments if isinstance(parse_json(self.arguments), dict) else "{}"
+        call = {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
+        return call | ({"extra_content": self.extra_content} if self.extra_content else {})
 
 
 class Token(msgspec.Struct):
@@ -29,6 +43,7 @@ class Reply(msgspec.Struct, kw_only=True, repr_omit_defaults=True):
         logprobs: None unless they were asked for and the endpoint gave them.
         cached_tokens: The part of the input that the endpoint read from its prompt cache.
         from_cache: Whether the reply came from a `ReplyCache`, so that nothing was spent on it.
+        returns_reasoning: It came as `reasoning_content`, which such endpoints want back after tool calls.
     """
 
     text: str = ""
@@ -41,6 +56,7 @@ class Reply(msgspec.Struct, kw_only=True, repr_omit_defaults=True):
     output_tokens: int | None = None
     cached_tokens: int | None = None
     from_cache: bool = False
+    returns_reasoning: bool = False
 
     def json(self) -> Any:
         """The text as JSON. It may stand in a code fence, but among other words it is not looked for.
@@ -63,11 +79,9 @@ class Reply(msgspec.Struct, kw_only=True, repr_omit_defaults=True):
         """The reply as the assistant's message in a later request."""
         if not self.tool_calls:
             return {"role": "assistant", "content": self.text}
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in self.tool_calls
-        ]
-        return {"role": "assistant", "content": self.text or None, "tool_calls": calls}
+        calls = [call.as_sent() for call in self.tool_calls]
+        thought = {"reasoning_content": self.reasoning} if self.returns_reasoning else {}
+        return {"role": "assistant", "content": self.text or None, "tool_calls": calls, **thought}
 
 
 class Delta(msgspec.Struct, repr_omit_defaults=True):

@@ -21,6 +21,7 @@ class _Call(msgspec.Struct):
     function: _Function | None = None
     index: int | None = None
     id: str | None = None
+    extra_content: Any = None
 
 
 class _Message(msgspec.Struct):
@@ -70,7 +71,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._reply = Reply()
-        self._calls: dict[int | str, ToolCall] = {}
+        self._calls: dict[int | None, ToolCall] = {}
         self._complete = False
         self._held = ""
         # None until the first characters show whether the text opens with a block of reasoning.
@@ -110,6 +111,7 @@ class Reader:
         delta = Delta(
             clean_text(text), clean_text(message.reasoning_content or message.reasoning or reasoning)
         )
+        reply.returns_reasoning |= bool(message.reasoning_content)
         reply.text += delta.text
         reply.reasoning += delta.reasoning
         return delta
@@ -117,14 +119,15 @@ class Reader:
     def finish(self) -> Reply:
         if not self._complete:
             raise TransientError("ended without a complete reply")
-        reply = self._reply
-        reply.tool_calls = list(self._calls.values())
-        return reply
+        return self._reply
 
     def _add_call(self, part: _Call, index: int | None) -> None:
-        # Some endpoints number no call, and tell them apart by id alone.
-        key = index if index is not None else part.id or next(reversed(self._calls), 0)
-        call = self._calls.setdefault(key, ToolCall(part.id or f"call_{os.urandom(8).hex()}", "", ""))
+        call = self._calls.get(index)
+        # Some endpoints number no call, or all alike. A new call then shows by its name and a new id.
+        if call is None or (part.function and part.function.name and part.id and part.id != call.id):
+            call = self._calls[index] = ToolCall(part.id or f"call_{os.urandom(8).hex()}", "", "")
+            self._reply.tool_calls.append(call)
+        call.extra_content = part.extra_content or call.extra_content
         if part.function:
             call.name = part.function.name or call.name
             call.arguments += "" if part.function.arguments is None else to_text(part.function.arguments)

@@ -99,12 +99,9 @@ def test_an_aborted_transaction_leaves_no_version(lab):
     assert (agent.update(agent.config.replace(style="Kept")).number, agent("?")) == (2, "Kept")
 
 
-def test_locked_text_and_declared_fields_cannot_be_tuned(lab):
-    agent = lab.agent("a", echo, instructions="Never delete. Be kind.")
-    agent.update(agent.config.replace(locked=["Never delete."]))
-    agent.update(agent.config.replace(instructions="Never delete. Be quick."))
-    with pytest.raises(al.InputError, match="locked"):
-        agent.update(agent.config.replace(instructions="Be quick."))
+def test_declared_fields_and_callables_without_a_config_cannot_be_tuned(lab):
+    agent = lab.agent("a", echo)
+    assert (agent.tunable, lab.agent("b", len).tunable) == (True, False)
     with pytest.raises(al.InputError, match="cannot be tuned"):
         agent.config.replace(model=None)
 

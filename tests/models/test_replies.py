@@ -58,6 +58,20 @@ def test_tool_calls_with_no_index_or_id_stay_apart(endpoint):
     assert first.id != second.id
 
 
+def test_streamed_calls_with_one_index_stay_apart_and_go_back_as_the_endpoint_wants(endpoint):
+    calls = [
+        {"index": 0, "id": "1", "function": {"name": "a", "arguments": "{}"}, "extra_content": {"sign": "x"}},
+        {"index": 0, "id": "2", "function": {"name": "b", "arguments": '{"cut'}},
+    ]
+    delta = {"reasoning_content": "Both", "tool_calls": calls}
+    chunk = json.dumps({"choices": [{"delta": delta, "finish_reason": "tool_calls"}]})
+    endpoint.queue(Raw(f"data: {chunk}\n\n", "text/event-stream"))
+    message = list(endpoint.model().stream("Hi"))[-1].reply.message()
+    first, second = message["tool_calls"]
+    assert (message["reasoning_content"], first["extra_content"]) == ("Both", {"sign": "x"})
+    assert second["function"] == {"name": "b", "arguments": "{}"}
+
+
 def test_a_schema_is_sent_as_strict_only_when_strict_mode_takes_it(endpoint):
     model = endpoint.model()
     jsonschema.validate(model.chat("Hi", schema=VERDICT).json(), VERDICT)

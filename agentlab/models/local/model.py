@@ -1,17 +1,20 @@
 """A `Model` that starts its own endpoint."""
 
 import os
+import re
 from collections.abc import Generator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from agentlab.errors import InputError, MissingExtraError
 from agentlab.models.local import weights
 from agentlab.models.local.server import serve
 from agentlab.models.model import Model
-from agentlab.models.reply import Delta
-from agentlab.records.payload import to_json
+from agentlab.models.reply import Delta, ToolCall
+from agentlab.records.payload import parse_json, to_json
 
 
 class LocalModel(Model):
@@ -67,15 +70,29 @@ class LocalModel(Model):
             # Shown tools, SmolLM2 only calls or refuses. It gets one chance to call, then answers without.
             if request["messages"][-1]["role"] != "tool":
                 *_, last = super()._call(request)
-                if last.reply and last.reply.tool_calls:
-                    last.reply.text = ""
-                    yield last
+                assert last.reply is not None
+                if calls := [call for call in last.reply.tool_calls if _grounded(call, request)]:
+                    yield Delta(reply=replace(last.reply, text="", tool_calls=calls))
                     return
             request = _without(request, "tools")
         yield from super()._call(request)
 
     def __repr__(self) -> str:
         return f"Model.local({self.name!r})"
+
+
+def _grounded(call: ToolCall, request: dict[str, Any]) -> bool:
+    """Whether each text argument has a word from the chat or the tools. SmolLM2 makes up those it lacks."""
+    arguments = parse_json(call.arguments)
+    said = [message.get("content") for message in request["messages"] if message["role"] != "system"]
+    choices = re.findall(r'"enum":\[.*?\]', to_json(request["tools"]))
+    known = to_json([said, choices]).lower()
+    texts = (
+        [value for value in arguments.values() if isinstance(value, str)]
+        if isinstance(arguments, dict)
+        else []
+    )
+    return all(any(word in known for word in text.lower().split()) for text in texts)
 
 
 def _without(request: dict[str, Any], field: str) -> dict[str, Any]:
