@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from agentlab.widgets.chat.widget import Chat
     from agentlab.widgets.explorer.widget import Explorer
     from agentlab.widgets.traces.widget import Traces
+    from agentlab.widgets.weekly.widget import WeeklyReview
 
 # Each widget is imported on first use, so that showing one does not load the libraries behind the others.
 _FOLDERS = {
@@ -15,9 +16,10 @@ _FOLDERS = {
     "Chat": "chat",
     "Explorer": "explorer",
     "Traces": "traces",
+    "WeeklyReview": "weekly",
 }
 
-__all__ = ["Assessments", "Chat", "Explorer", "Traces"]
+__all__ = ["Assessments", "Chat", "Explorer", "Traces", "WeeklyReview"]
 
 
 def _load(name: str) -> Any:

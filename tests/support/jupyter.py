@@ -66,7 +66,7 @@ class Notebook:
         self.folder = folder
         self.problems = []
         """Uncaught errors in the widgets' scripts, and requests to anything but the Jupyter server."""
-        self._address = address
+        self.address = address
         page.on(
             "pageerror", lambda error: "blob:" in (error.stack or "") and self.problems.append(error.stack)
         )

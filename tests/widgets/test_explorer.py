@@ -77,6 +77,13 @@ def test_the_overview(lab, notebook):
     expect(explorer.get_by_role("alert")).to_have_text("TimeoutError: no reply")
 
 
+def test_the_call_chain_looks_through_a_frameworks_plumbing(explore):
+    plumbing = [span(1, f"queue-{n}", parent="request") for n in range(20)]
+    calls = [span(1, "model", parent="queue-3", kind="llm"), span(1, "send", parent="queue-7", state="ERROR")]
+    explorer = explore([span(1, "request"), *plumbing, *calls])
+    expect(explorer.locator(".step")).to_have_text(["model10 ms", "sendError10 ms"])
+
+
 def test_the_timeline_marks_kinds_errors_and_the_slowest_path(notebook, explore):
     explorer = explore(resize(), details=True)
     rows = explorer.get_by_role("treeitem")
@@ -192,7 +199,7 @@ def test_awkward_values_are_shown_exactly(notebook, explore):
     ]
     explorer = explore(spans)
     expect(explorer.get_by_role("region", name="Input")).to_contain_text("ok\ufffd")
-    expect(explorer.locator(".explorer-head")).to_contain_text("order: 9007199254740993")
+    expect(explorer.get_by_role("region", name="Tags")).to_contain_text("order9007199254740993")
     explorer.locator(".step").click()
     lines = [
         "order:9007199254740993",

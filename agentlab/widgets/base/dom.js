@@ -123,3 +123,20 @@ export function onPause(input, action) {
   input.addEventListener("input", restart);
   input.addEventListener("compositionend", restart);
 }
+
+/**
+ * A place that is redrawn only when its data changes, which keeps selected text and clicks in progress.
+ * @template T
+ * @param {HTMLElement} element
+ * @param {(data: T) => Child} draw
+ * @returns {(data: T) => void}
+ */
+export function live(element, draw) {
+  /** @type {string | null} */
+  let drawn = null;
+  return (data) => {
+    const text = JSON.stringify(data);
+    if (text !== drawn) fill(element, draw(data));
+    drawn = text;
+  };
+}

@@ -155,7 +155,7 @@ export function checkbox(label, checked, onchange, { look, hideLabel, key = labe
         throw error;
       }
     });
-  return h("label.checkbox", input, !hideLabel && h("span.clip", label));
+  return h("label.checkbox", input, !hideLabel && h("span.clip", { title: label }, label));
 }
 
 /**

@@ -32,7 +32,7 @@ export function valueView(shown) {
     "div.value-tools",
     copyButton(() => shown.source ?? call("source", { key, path: [] })),
   );
-  if (root.type === "string" && html !== undefined) {
+  if (root.type === "string" && html) {
     const label = t("Show the exact text", "显示原文");
     const toggle = button(label, () => show(toggle.ariaPressed !== "true"), { icon: "code", iconOnly: true });
     const cut = root.size > length(root.text);

@@ -60,7 +60,7 @@ export function callChain(traceId, spans) {
 
   /** @param {number} at */
   function step(at) {
-    const inside = spans.end[at] - at - 1;
+    const inside = spans.steps(at).length;
     const failed = spans.failed.has(at);
     const summary = [
       kindMark(spans.kind[at]),
@@ -75,7 +75,7 @@ export function callChain(traceId, spans) {
       const span = await call("span", { trace_id: traceId, span_id: spans.id[at] });
       return h(
         "div.stack",
-        inside > 0 && h("div.card.chain", list(spans.children(at))),
+        inside > 0 && h("div.card.chain", list(spans.steps(at))),
         spanBrief(traceId, span),
       );
     };
@@ -101,7 +101,7 @@ export function callChain(traceId, spans) {
     return [...positions.slice(0, size).map(step), more];
   }
 
-  const tops = spans.children(-1);
-  const steps = tops.length === 1 && spans.size > 1 ? spans.children(0) : tops;
+  const hasOneRoot = spans.end[0] === spans.size && spans.size > 1;
+  const steps = spans.steps(hasOneRoot ? 0 : -1);
   return section(t("Call chain", "调用链"), h("div.card.chain", list(steps)));
 }

@@ -27,12 +27,15 @@ export function tokenSplit({ inputTokens, outputTokens, cachedTokens }) {
   return t(`${read} in${cached} · ${written} out`, `输入 ${read}${cached} · 输出 ${written}`);
 }
 
-/** @param {Span} span */
-function spanFacts(span) {
+/**
+ * @param {Span} span
+ * @param {string | null} [model]
+ */
+function spanFacts(span, model) {
   return facts([
     [t("Duration", "耗时"), duration(span.duration)],
     [t("Started", "开始时间"), h("span", { title: time(span.started) }, time(span.started).slice(11))],
-    [t("Model", "模型"), span.model],
+    [t("Model", "模型"), model],
     [t("Tokens", "Token 数"), tokenSplit(span)],
     [t("Cost", "费用"), span.cost !== null && money(span.cost)],
   ]);
@@ -83,7 +86,7 @@ function conversation(traceId, span, last) {
  * @param {Span} span
  */
 export function spanBrief(traceId, span) {
-  return h("div.stack", spanFacts(span), problems(span), conversation(traceId, span, 2));
+  return h("div.stack", spanFacts(span, span.model), problems(span), conversation(traceId, span, 2));
 }
 
 /** @param {SpanEvent} event */
@@ -155,7 +158,7 @@ export function spanView(traceId, span, tab) {
     "div.row",
     kindMark(span.kind),
     h("h3.clip", { title: span.name }, span.name),
-    h("span.muted.small", span.kind),
+    h("span.muted.small.clip", { title: span.model ?? "" }, span.model ?? span.kind),
     span.state !== "OK" && stateBadge(span.state),
     h("span.grow"),
     h("code.faint.clip.identifier", span.id),

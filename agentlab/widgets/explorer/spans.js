@@ -1,7 +1,7 @@
 /**
  * What `tree.columns` sends.
  * @typedef {{id: string[], name: string[], kind: string[], depth: number[], start: number[]}
- *   & {duration: (number | null)[]} & Record<"failed" | "running" | "detached" | "slowest", number[]>} Columns
+ *   & {duration: (number | null)[]} & Record<"failed" | "running" | "detached" | "slowest" | "plumbing", number[]>} Columns
  */
 
 /** A trace's spans, each known by its position. Nothing here recurses, so any depth works. */
@@ -18,6 +18,7 @@ export class Spans {
     this.running = new Set(columns.running);
     this.detached = new Set(columns.detached);
     this.slowest = new Set(columns.slowest);
+    this.plumbing = new Set(columns.plumbing);
     this.size = this.id.length;
     this.position = new Map(this.id.map((id, at) => [id, at]));
     /** From the first start to the last end. */
@@ -40,6 +41,23 @@ export class Spans {
     for (let child = at + 1; child < (at < 0 ? this.size : this.end[at]); child = this.end[child])
       found.push(child);
     return found;
+  }
+
+  /**
+   * The children, with what is inside a framework's plumbing in its place. All of them if that leaves none.
+   * @param {number} at A position, or -1.
+   */
+  steps(at) {
+    const found = [];
+    for (let next = at + 1; next < (at < 0 ? this.size : this.end[at]); ) {
+      if (this.plumbing.has(next)) {
+        next++;
+      } else {
+        found.push(next);
+        next = this.end[next];
+      }
+    }
+    return found.length ? found : this.children(at);
   }
 
   /** @param {Iterable<number>} positions */

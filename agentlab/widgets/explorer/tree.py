@@ -8,6 +8,8 @@ from agentlab.records.span import PAYLOADS, Span
 from agentlab.records.trace import Trace
 from agentlab.widgets.base.values import MEDIA, decoded
 
+_FEW = 20
+
 
 def columns(trace: Trace) -> dict[str, list[Any]]:
     """Every span without its payloads, each parent before its children. Times are in ms from the start."""
@@ -27,7 +29,17 @@ def columns(trace: Trace) -> dict[str, list[Any]]:
         "running": [at for at, span in enumerate(spans) if span.state == "IN_PROGRESS"],
         "detached": [at for at, node in enumerate(nodes) if node.detached],
         "slowest": [at for at, span in enumerate(spans) if span.span_id in slowest],
+        "plumbing": [at for at, span in enumerate(spans) if _is_plumbing(trace, span)],
     }
+
+
+def _is_plumbing(trace: Trace, span: Span) -> bool:
+    """Whether the call chain passes over a span: a mere wrapper, or one of a framework's many empty spans."""
+    if span.kind != "chain" or span.state != "OK":
+        return False
+    if len(trace.spans) > _FEW and span.inputs_json is None and span.outputs_json is None:
+        return True
+    return bool(trace.children(span)) and trace.children(trace.root) == [span]
 
 
 def slowest_path(trace: Trace) -> list[Span]:

@@ -50,6 +50,8 @@ export function explorer(first, onback) {
     });
     editor.element.hidden = !place.editor;
 
+    /** @type {[string, string][]} */
+    const tags = Object.entries(trace.tags).map(([name, value]) => [name, String(value)]);
     const overview = () =>
       h(
         "div.stack.padded.scroll.overview",
@@ -57,6 +59,7 @@ export function explorer(first, onback) {
         callChain(trace.id, spans),
         outputSection(trace),
         section(t("Assessments", "评估"), labels),
+        tags.length > 0 && section(t("Tags", "标签"), facts(tags)),
       );
     const { bar, panel } = tabs(
       [
@@ -134,7 +137,6 @@ export function explorer(first, onback) {
 /** @param {Trace} trace */
 function traceFacts(trace) {
   const split = tokenSplit(trace);
-  const tags = Object.entries(trace.tags).map(([name, value]) => `${name}: ${value}`);
   /** @param {string | null} text */
   const short = (text) => text && h("div.clip", { title: text }, text);
   return facts([
@@ -146,7 +148,6 @@ function traceFacts(trace) {
     [t("Session", "会话"), short(trace.session)],
     [t("User", "用户"), short(trace.user)],
     [t("Run", "运行"), short(trace.run)],
-    [t("Tags", "标签"), short(tags.join(", "))],
   ]);
 }
 

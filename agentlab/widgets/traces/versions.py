@@ -6,5 +6,18 @@ from agentlab.store import Store
 from agentlab.widgets.base.values import Values
 
 
-def describe_version(store: Store, version: str, name: str, values: Values) -> dict[str, Any] | None:
-    return None
+def describe_version(store: Store, version: str, name: str | None, values: Values) -> dict[str, Any] | None:
+    from agentlab.agents import find_config  # slow to import, and most tables never open a version
+
+    config = find_config(store, version, name)
+    if config is None:
+        return None
+    return {
+        "name": config.name,
+        "number": config.number,
+        "description": config.description,
+        "model": (config.model or {}).get("name"),
+        "prompt": values.show(config.prompt) if config.prompt else None,
+        "tools": list(config.tool_descriptions.items()),
+        "examples": len(config.examples),
+    }
