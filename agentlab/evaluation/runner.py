@@ -28,11 +28,11 @@ from agentlab.records.trace import Trace
 
 CONCURRENCY = 8
 
-# An answer is made durable before its worker goes on, so that a kill repeats no finished case. Past
-# the first few, answers that are cheaper to repeat than to wait for are written in batches instead.
-_ALWAYS_WAITED_FOR = 50
-_CHEAP_SECONDS = 0.005
-_BATCH_SECONDS = 0.1
+# An answer is made durable before its worker goes on, so that a kill repeats no finished case. In a
+# large run, answers that are cheaper to repeat than to wait for are written in batches instead.
+_SMALL_RUN = 100
+_CHEAP_SECONDS = 0.02
+_BATCH_SECONDS = 0.5
 _BATCH = 500
 
 
@@ -178,14 +178,14 @@ class _Runner:
             while not (durable.wait(_BATCH_SECONDS) or self._stopped):
                 pass
 
-    def _with_traces(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Job, Trace | None]]:
+    def _with_traces(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Trace | None]]:
         # A judge finds the lab's reply cache through the trace.
         needed = any("trace" in scorer.inputs for scorer in self._setup.scorers)
         traces = self._store.get_traces(job.result.trace_id for job in jobs if job.result)
-        for number, job in enumerate(jobs):
-            yield number, job, next(traces) if needed and job.result else None
+        for job in jobs:
+            yield job, next(traces) if needed and job.result else None
 
-    def _serve(self, pending: Iterator[tuple[int, Job, Trace | None]]) -> None:
+    def _serve(self, pending: Iterator[tuple[Job, Trace | None]]) -> None:
         self._replies.activate()
         try:
             while not self._stopped and self._failure is None:
@@ -199,7 +199,7 @@ class _Runner:
             self._failure = self._failure or error
         self._wake.set()
 
-    def _do(self, number: int, job: Job, trace: Trace | None) -> None:
+    def _do(self, job: Job, trace: Trace | None) -> None:
         if job.result:
             wanted = any("files" in scorer.inputs for scorer in self._setup.scorers)
             files = {name: self._store.files.get(digest) for name, digest in job.result.files if wanted}
@@ -208,7 +208,7 @@ class _Runner:
         assert self._placement
         started = time.monotonic()
         done = self._placement.run(Request(job.case, self._labels, self._setup.timeout))
-        careful = number < _ALWAYS_WAITED_FOR or time.monotonic() - started > _CHEAP_SECONDS
+        careful = self._info.total <= _SMALL_RUN or time.monotonic() - started > _CHEAP_SECONDS
         if self._stopped:
             return
         for span in done.spans:
