@@ -3,7 +3,6 @@
 import builtins
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentlab import tracing
@@ -11,7 +10,7 @@ from agentlab.agents import Agent, HaltError, call_agent
 from agentlab.analysis.shown import Shown
 from agentlab.analysis.steps import CALLS, canonical, conversation, shorten
 from agentlab.analysis.tracediff import TraceDiff
-from agentlab.errors import InputError
+from agentlab.errors import AgentlabError, InputError
 from agentlab.privacy import mask_credential_leaf
 from agentlab.records.payload import from_json, map_json, to_json
 from agentlab.records.span import Span
@@ -99,9 +98,15 @@ def replay(recorded: Trace, agent: Callable[..., Any]) -> Replay:
         return reply
 
     own_root = len(questions) == 1 and (isinstance(agent, Agent) or hasattr(agent, "span_kind"))
-    # A crash is a result here: it is in the new trace, and may be the very failure to reproduce.
-    with tracing.capture() as spans, tracing.intercept_tools(recording), suppress(Exception):
-        answer = (talk if own_root else tracing.trace(talk, name=recorded.name, kind="agent"))(questions[0])
+    with tracing.capture() as spans, tracing.intercept_tools(recording):
+        try:
+            answer = (talk if own_root else tracing.trace(talk, name=recorded.name, kind="agent"))(
+                questions[0]
+            )
+        except Exception as crash:
+            # The agent's own crash is a result, and may be the very failure to reproduce.
+            if isinstance(crash, AgentlabError) and not isinstance(crash, HaltError):
+                raise
     result = Replay(recorded, Trace(spans), answer)
     # Checked here as well, because an agent may swallow the error and answer anyway.
     if error := recording.missing or _ran_live(spans, recording.asked):

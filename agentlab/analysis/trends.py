@@ -81,8 +81,9 @@ class Trends(Shown):
     ) -> None:
         self.store, self.traces, self.scope = store, traces, scope
         self.by = by or _natural_period(traces)
-        self._rows = traces.with_columns(key=_key(traces, self.by), cluster=_related(store, traces)).sort(
-            "request_time"
+        rows = traces.with_columns(key=_key(traces, self.by), cluster=_related(store, traces))
+        self._rows = rows.sort(
+            "request_time" if self.by in ("version", "run_name") else "key", nulls_last=True
         )
 
     @cached_property
