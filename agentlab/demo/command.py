@@ -21,36 +21,43 @@ def run(
     folder: str | os.PathLike[str] = "agentlab-demo",
     *,
     live: bool = False,
+    tune: bool = False,
     open_lab: bool = False,
     model: Model | None = None,
-) -> Path:
+) -> None:
     """Compare two versions of the storage assistant, and write a report and the notebooks into a folder.
 
     Args:
         folder: Made if it does not exist. A notebook that is already there is left as it is.
         live: Run the agent and the judges afresh on a few cases, in place of using the recordings.
+        tune: Run a round of tuning, in place of the comparison unless `live` is asked for too.
         open_lab: Then start JupyterLab on the tour, and wait for it to end.
-        model: For `live`; the embedded one by default.
-
-    Returns:
-        The report's path.
+        model: For `live` and `tune`; the embedded one by default.
     """
     folder = Path(folder).expanduser().resolve()
     if live:
         model = model or Model.local(max_tokens=120)
-    with Lab(folder / "live-lab") if live else recordings.lab(folder / "demo-lab") as lab:
-        comparison = _afresh(lab, model) if live and model else lab.compare("v1", "v2")
-        report = comparison.report(folder / ("live-report.html" if live else "report.html"))
-        print(comparison)
+        with Lab(folder / "live-lab") as lab:
+            _show(_afresh(lab, model), lab, folder / "live-report.html")
+    elif not tune:
+        with recordings.lab(folder / "demo-lab") as lab:
+            _show(lab.compare("v1", "v2"), lab, folder / "report.html")
+    if tune:
+        from agentlab.demo.tune import demo
+
+        demo(folder, model=model)
     notebooks = sorted(recordings.bundled("notebooks").glob("*.ipynb"))
     for notebook in notebooks:
         if not (folder / notebook.name).exists():
             shutil.copyfile(notebook, folder / notebook.name)
-    print(f"\nReport     {report}\nLab        {lab.path}\nNotebooks  {folder}", flush=True)
+    print(f"Notebooks  {folder}", flush=True)
     if open_lab:
         tour = [notebook.name for notebook in notebooks if "tour" in notebook.name]
         subprocess.run([sys.executable, "-m", "jupyterlab", *tour], cwd=folder, check=True)
-    return report
+
+
+def _show(comparison: Comparison, lab: Lab, report: Path) -> None:
+    print(f"{comparison}\n\nReport     {comparison.report(report)}\nLab        {lab.path}")
 
 
 def _afresh(lab: Lab, model: Model) -> Comparison:

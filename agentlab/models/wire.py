@@ -127,6 +127,7 @@ class Reader:
         if call is None or (part.function and part.function.name and part.id and part.id != call.id):
             call = self._calls[index] = ToolCall(part.id or f"call_{os.urandom(8).hex()}", "", "")
             self._reply.tool_calls.append(call)
+        self._calls[None] = call  # a piece with no number belongs to the latest call
         call.extra_content = part.extra_content or call.extra_content
         if part.function:
             call.name = part.function.name or call.name
