@@ -119,6 +119,7 @@ class Deck:
         dealt = self._round()
         if not (left := self._left(dealt)) or left[0].case_id != case_id or not dealt.cold:
             dealt.cards.pop(case_id, None)
+            dealt.earlier += [each.review_id for each in self._reviews.all() if each.case_id == case_id]
             dealt.cards = {case_id: "undone", **dealt.cards}
             self._ledger.rounds.put("", dealt)
 
@@ -146,7 +147,8 @@ class Deck:
             covering=None if cold else self._covering(reviews),
             seed=len(reviews),
         )
-        dealt = Round(cards=cards, cold=cold, basis=basis)
+        earlier = [review.review_id for review in reviews if review.case_id in cards]
+        dealt = Round(cards=cards, cold=cold, basis=basis, earlier=earlier)
         self._ledger.rounds.put("", dealt)
         return dealt
 
@@ -160,7 +162,7 @@ class Deck:
 
     def _left(self, dealt: Round) -> list[Case]:
         dataset = self._pairs.now.dataset
-        done = {r.case_id for r in self._reviews.current() if r.created_ns >= dealt.dealt_ns}
+        done = {r.case_id for r in self._reviews.current() if r.review_id not in dealt.earlier}
         return [dataset[key] for key in dealt.cards if key not in done and key in dataset]
 
 

@@ -53,11 +53,14 @@ _ALWAYS = ("always", "any", "all", "none", "始终", "总是")
 
 
 def from_review(model: Model | None, config: AgentConfig, review: Review) -> Rule:
-    """A guideline from a bad review. If the draft loses or invents a detail, the reviewer's words stand."""
+    """A guideline from a bad review. The reviewer's words stand in for an unreadable or unfaithful draft."""
     reason, tools = review.reason or "", [tool.name for tool in config.tools]
     text, scope, tool = reason, None, tool_named(reason, tools)
     if model is not None:
-        written = _draft(model, config, review)
+        try:
+            written = _draft(model, config, review)
+        except ReplyError:
+            written = {}
         scope = _text(written.get("scope"))
         scope = None if scope is None or scope.casefold().strip(".。") in _ALWAYS else scope.rstrip(".。")
         if (rule := _text(written.get("rule"))) and _faithful(rule, scope, review):

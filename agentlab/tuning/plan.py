@@ -37,12 +37,14 @@ class Plan(Shown):
     Attributes:
         before: The current configuration.
         after: The candidate.
+        without_example: Ids of the reviewed cases whose answers make no sense outside their conversation.
     """
 
     def __init__(
         self, before: AgentConfig, after: AgentConfig, held: Corrections, wanted: Corrections
     ) -> None:
         self.before, self.after, self.held, self.wanted = before, after, held, wanted
+        self.without_example: list[str] = []
 
     @cached_property
     def changes(self) -> dict[str, list[str]]:
@@ -61,6 +63,9 @@ class Plan(Shown):
 
     def _blocks(self) -> list[Block]:
         patches: list[Block] = [Patch(TITLES[part], lines) for part, lines in self.changes.items() if lines]
+        if self.without_example:
+            note = "Reviewed answers that depend on earlier turns or injected faults give no example"
+            patches.append(Text(f"{note}: {len(self.without_example)}.", "aside"))
         return patches or [Text("Only the links to reviews change." if self else "Nothing would change.")]
 
 
@@ -81,14 +86,18 @@ def make_plan(
     ids = {rule.guideline_id for rule in known}
     shown = [key for rule in rules for key in rule.shown]
     examples = [example for example in config.examples if not example.sources]
+    others = [guideline for guideline in config.guidelines if guideline.guideline_id not in ids]
+    shown += [s.removeprefix("case:") for other in others for s in other.sources if s.startswith("case:")]
     after = config.replace(
         **{PARTS[part]: text for part, text in ledger.settings.edits.items()},
-        guidelines=[*(g for g in config.guidelines if g.guideline_id not in ids), *map(guideline_of, rules)],
+        guidelines=[*others, *map(guideline_of, rules)],
         examples=[*examples, *(example for example, _ in lessons.values() if example)],
         tool_notes=_notes(config, ids, rules),
         taught_cases=sorted({*by_case, *shown, *(e.case_id for e in examples if e.case_id)}),
     )
-    return Plan(config, after, held, {key: fix for key, (_, fix) in lessons.items() if fix})
+    plan = Plan(config, after, held, {key: fix for key, (_, fix) in lessons.items() if fix})
+    plan.without_example = [key for key, (example, _) in lessons.items() if example is None]
+    return plan
 
 
 def corrected(groups: dict[str, list[Case]], held: Corrections, wanted: Corrections) -> dict[str, list[Case]]:
@@ -124,7 +133,7 @@ def _lesson(
         expected = expected if newest.paired else mask_personal(expected)
         if not any(expected in row.answers for row in own):
             fix = Correction(own, [replace(own[0] if own else case, expected=expected, alternatives=[])])
-    if case.history or case.faults:  # the answer makes no sense without what led to it
+    if case.history or case.faults:
         return None, fix
     example = Example(
         question=mask_personal(case.question),

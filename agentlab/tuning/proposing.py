@@ -23,8 +23,6 @@ from agentlab.tuning.records import Ledger, Review, Rule
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PAIRS_SHOWN = 5
-
 
 def propose(
     ledger: Ledger,
@@ -43,10 +41,8 @@ def propose(
         if review.verdict == "bad"
     }
     if model is not None and pairs:
-        few = pairs[:1000]
-        shown = [few[at] for at in varied_order([case.question for case in few])[:_PAIRS_SHOWN]]
         key = digest([config.name, config.description, config.declared_instructions, ledger.settings.dataset])
-        jobs[key] = partial(drafting.from_pairs, model, config, shown)
+        jobs[key] = partial(drafting.from_pairs, model, config, _sample(pairs, reviews))
 
     def keep(key: str, rules: list[Rule]) -> None:
         with ledger.store.transaction():
@@ -58,6 +54,14 @@ def propose(
     _each(model, "Drafting", [key for key in jobs if key not in done], lambda key: jobs[key](), keep)
     if model is not None and not isinstance(model, LocalModel):  # which finds contradictions everywhere
         _look_for_contradictions(ledger, guidelines.open(), model, locked)
+
+
+def _sample(pairs: Sequence[Case], reviews: Sequence[Review]) -> list[Case]:
+    """Up to five reviewed pairs, and others only to make three: a pair that is shown can check nothing."""
+    reviewed = {r.case_id: replace(r.case, expected=r.expected or r.answer) for r in reviews}
+    others = [case for case in pairs[:1000] if case.case_id not in reviewed]
+    wanted = varied_order([case.question for case in others])[: max(3 - len(reviewed), 0)]
+    return [*list(reviewed.values())[:5], *(others[at] for at in wanted)]
 
 
 def _from_review(model: Model | None, config: AgentConfig, review: Review) -> list[Rule]:

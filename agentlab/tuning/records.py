@@ -105,12 +105,12 @@ class Update(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Round(msgspec.Struct, kw_only=True):
-    """The cards dealt together, each with why it was chosen. A review since `dealt_ns` takes one out."""
+    """The cards dealt together, each with why it was chosen. Any review but the `earlier` takes one out."""
 
     cards: dict[str, Why]
     cold: bool
     basis: str
-    dealt_ns: int = msgspec.field(default_factory=time.time_ns)
+    earlier: list[str]
 
 
 class Settings(msgspec.Struct, kw_only=True):

@@ -55,8 +55,8 @@ class Reviews:
         with self._store.transaction():
             earlier = self._ledger.reviews.on(trace.trace_id)
             dealt = self._ledger.rounds.get("")
-            # A card that has come back is skipped anew. Anything else said twice is a double click.
-            again = earlier and verdict == "skip" and dealt and earlier[-1].created_ns < dealt.dealt_ns
+            # Said twice, it is a double click, unless the card has come back in between.
+            again = earlier and dealt and earlier[-1].review_id in dealt.earlier
             if earlier and _said(earlier[-1]) == _said(review) and not again:
                 return earlier[-1]
             self._ledger.reviews.put(review.review_id, review, trace_id=review.trace_id)
@@ -90,8 +90,9 @@ class Reviews:
 
     def standing(self) -> list[Review]:
         """Those that teach: of the current ones, the newest verdict on each trace."""
-        newest = {review.trace_id: review for review in self.current() if review.verdict != "skip"}
-        return sorted(newest.values(), key=lambda review: review.created_ns)
+        judged = [review for review in self.current() if review.verdict != "skip"]
+        newest = {review.trace_id: review for review in judged}
+        return [review for review in judged if newest[review.trace_id] is review]
 
     def frame(self) -> pl.DataFrame:
         standing = {review.review_id for review in self.standing()}

@@ -182,6 +182,11 @@ class Tuning:
             if version is not None:
                 self.agent.tag(version)
             return Outcome(False, "Nothing to apply: no feedback is new.", plan.before.number, plan)
+        if not self.agent.tunable:
+            raise InputError(
+                f"Agent {self.agent.name!r} would ignore the update; give its function an `agent_config` "
+                "parameter, and build the prompt from that. The reviews and guidelines are kept."
+            )
         trial = self._try(plan) if check else None
         found = trial.message if trial else "It was not tried first."
         if trial and trial.blocks and not force:

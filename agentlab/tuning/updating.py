@@ -58,7 +58,7 @@ def commit(
         config = agent.update(plan.after, note=message)
         if tag is not None:
             agent.tag(tag)
-        _follow(ledger, config, model, settings.dataset, plan.held, plan.wanted)
+        _follow(ledger, config, model or agent.model, settings.dataset, plan.held, plan.wanted)
         update = Update(
             before=plan.before.number,
             after=config.number,
@@ -78,7 +78,14 @@ def roll_back(ledger: Ledger, agent: Agent, model: Model | None) -> AgentConfig:
         last, undone = updates.pop(), agent.config
         config = agent.rollback(last.before)
         earlier = [update.corrections for update in updates if update.dataset == last.dataset]
-        _follow(ledger, config, model, last.dataset, last.corrections, earlier[-1] if earlier else {})
+        _follow(
+            ledger,
+            config,
+            model or agent.model,
+            last.dataset,
+            last.corrections,
+            earlier[-1] if earlier else {},
+        )
         ledger.updates.delete(last.update_id)
         # Like the reviews and guidelines, edited instructions wait for the next update.
         edited = {k: getattr(undone, name) for k, name in PARTS.items()}

@@ -156,3 +156,13 @@ def test_an_async_agent_that_streams_is_tuned_like_any_other(tune):
     correct(tuning, "refund")
     tuning.apply(check=False)
     assert tuning.agent("How do I get a refund for Rome?") == "See the refund desk."
+
+
+def test_a_card_that_is_put_back_takes_the_same_review_again(tuning):
+    trace_id = tuning.recommend()["trace_id"][0]
+    tuning.review(trace_id, "skip")
+    tuning.review(trace_id, "good")
+    tuning.undo_review()
+    assert tuning.recommend()["trace_id"][0] == trace_id
+    tuning.review(trace_id, "skip")
+    assert tuning.deck.remaining == 7

@@ -208,3 +208,10 @@ def test_locked_parts_cannot_be_edited_and_flag_what_opposes_them(tune, tuning):
         "Help everyone. Never promise a refund.",
         "",
     )
+
+
+def test_an_unreadable_draft_gives_way_to_the_reviewers_words(drafting):
+    tuning, drafts = drafting
+    drafts["Name the desk."] = "Sure! Here is a rule"
+    correct(tuning, "refund", "Name the desk.")
+    assert tuning.propose()["text"].to_list() == ["Name the desk."]

@@ -299,3 +299,24 @@ def test_feedback_about_tool_use_changes_an_mcp_tools_description(lab, endpoint,
             }
             tuning.rollback()
             assert agent("How big is d-1?") == UNSURE
+
+
+def test_an_agent_that_would_ignore_the_update_is_refused(tune):
+    tuning = tune(pairs(1), lambda question: UNSURE)
+    correct(tuning, "refund")
+    with pytest.raises(InputError, match="`agent_config` parameter"):
+        tuning.apply(check=False)
+
+
+def test_an_answer_that_depends_on_earlier_turns_is_no_example_and_the_diff_says_so(tuning):
+    tuning.agent("Yes", history=[{"role": "assistant", "content": "Shall I delete d-1?"}])
+    tuning.review(tuning.store.traces()["trace_id"][0], "bad", reason="Do it.", expected="Deleted d-1.")
+    outcome = tuning.apply(check=False)
+    assert "give no example: 1" in repr(outcome)
+    assert (tuning.agent("Yes"), len(tuning.pairs)) == (UNSURE, 9)
+
+
+def test_a_case_behind_a_guideline_from_the_weekly_review_stays_taught(tuning):
+    agent = tuning.agent
+    agent.update(agent.config.replace(guidelines=[{"text": "Mine.", "sources": ["case:c7"]}]))
+    assert tuning.diff().after.taught_cases == ("c7",)
