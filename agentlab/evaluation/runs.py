@@ -98,7 +98,9 @@ def resolve_runs(
     for key, options in zip(wanted, choices, strict=True):
         agents = sorted({info.agent or "(a plain function)" for info in options})
         if len(agents) > 1:
-            raise InputError(f"{key!r} tags runs of several agents: {agents}. Choose one with `agent=`.")
+            raise InputError(
+                f"{key!r} tags runs of several agents: {agents}. Choose with `agent=`, or give runs."
+            )
     return [
         key if isinstance(key, Run) else Run(store, options[0])
         for key, options in zip(wanted, choices, strict=True)
