@@ -61,4 +61,5 @@ def test_receive_stores_until_interrupted(lab):
             assert lab.spans().height == 8
         finally:
             server.send_signal(signal.SIGINT)
+            server.communicate()
     assert server.returncode == 0
