@@ -23,10 +23,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _demo(folder: Path, live: bool, tune: bool, open_lab: bool) -> None:
-    from agentlab import demo
+def _demo(folder: Path, live: bool, tune: bool, open_lab: bool, model: str | None) -> None:
+    from agentlab import Model, demo
 
-    demo.run(folder, live=live, tune=tune, open_lab=open_lab)
+    demo.run(folder, live=live, tune=tune, open_lab=open_lab, model=Model(model) if model else None)
 
 
 def _receive(lab: Path, host: str, port: int) -> None:
@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", nargs="?", type=Path, default=Path("agentlab-demo"), help="default: %(default)s")
     add("--live", action="store_true", help="run the agent and the judges afresh on a model")
     add("--tune", action="store_true", help="run a round of tuning on a model")
+    add("--model", metavar="NAME", help="a model at OPENAI_BASE_URL, in place of the embedded one")
     add("--open", action="store_true", dest="open_lab", help="then start JupyterLab on the tour")
 
     add = command("receive", _receive, "Store the traces that OTLP/HTTP exporters send.").add_argument
