@@ -3,7 +3,7 @@
     python -m tests.benchmarks.learning FOLDER --dspy-python PATH/TO/VENV/bin/python
 
 It takes hours on two cores. Replies and results are kept in FOLDER, so it can be stopped and run again.
-Seed by seed, the arms that decide the goal run first. The plot is written to FOLDER/learning.html.
+Seed by seed, the arms that decide the goal run first. The plot is written to FOLDER/results.html.
 """
 
 import argparse
@@ -19,18 +19,21 @@ from tests.benchmarks.learning.replies import Replies
 from tests.benchmarks.learning.tuned import tuned
 
 TASKS = {"banking": tasks.banking, "house": house, "crosswoz": tasks.crosswoz}
-DECISIVE = [("agentlab", 16), ("pasted", 32), ("dspy-few-shot", 32)]
-OTHERS = [("agentlab", 32), ("pasted", 16), ("dspy-few-shot", 16)]
+DEVELOPMENT = {"banking-development": lambda: tasks.banking(development=True)}
+SMOKE_QUESTIONS = 2
+GEPA_BUDGET = 200  # scored answers
 
 
-def schedule(names):
-    for seed in (1, 2, 3):
-        for arms in (DECISIVE, OTHERS):
+def schedule(names, seeds, few, many):
+    decisive = [("agentlab", few), ("pasted", many), ("dspy-few-shot", many)]
+    others = [("agentlab", many), ("pasted", few), ("dspy-few-shot", few)]
+    for seed in seeds:
+        for arms in (decisive, others):
             for name in names:
                 yield name, 0, "untuned", 0
                 yield from ((name, seed, arm, count) for arm, count in arms)
         if seed == 1 and "banking" in names:
-            yield "banking", seed, "dspy-gepa", 32
+            yield "banking", seed, "dspy-gepa", many
 
 
 def run_arm(replies, task, seed, arm, count, options):
@@ -44,7 +47,10 @@ def run_arm(replies, task, seed, arm, count, options):
         answers = baselines.pasted(replies, task, reviews)
     else:
         reviews = baselines.random_reviews(replies, task, seed, count)
-        answers = baselines.dspy(replies, task, reviews, arm.removeprefix("dspy-"), options.dspy_python)
+        budget = 4 if options.smoke else GEPA_BUDGET
+        answers = baselines.dspy(
+            replies, task, reviews, arm.removeprefix("dspy-"), budget, options.dspy_python
+        )
     corrected = {said.item.topic for said in reviews if not said.good}
     return {
         "right": list(map(task.is_right, task.test, answers)),
@@ -59,34 +65,38 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--dspy-python", help="an interpreter that has DSPy; without it those arms are left")
-    parser.add_argument(
-        "--tasks", nargs="*", choices=list(TASKS), default=list(TASKS), help="none: only report"
-    )
+    names = [*TASKS, *DEVELOPMENT]
+    parser.add_argument("--tasks", nargs="*", choices=names, default=list(TASKS), help="none: only report")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--smoke", action="store_true", help="run every arm on next to nothing, as a check")
     parser.add_argument(
         "--minutes", type=float, default=float("inf"), help="stop after this long, with code 3"
     )
     options = parser.parse_args()
     deadline = time.monotonic() + options.minutes * 60
     options.folder.mkdir(parents=True, exist_ok=True)
-    path = options.folder / "results.jsonl"
+    few, many = (1, 2) if options.smoke else (16, 32)
+    path = options.folder / ("smoke.jsonl" if options.smoke else "results.jsonl")
     results = list(map(json.loads, path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
 
     replies = None
-    for name, seed, arm, count in schedule(options.tasks):
+    for name, seed, arm, count in schedule(options.tasks, options.seeds, few, many):
         key = {"task": name, "seed": seed, "arm": arm, "reviews": count}
         if any(key.items() <= row.items() for row in results) or ("dspy" in arm and not options.dspy_python):
             continue
         replies = replies or Replies(options.folder / "replies.jsonl", deadline)
-        results.append(key | run_arm(replies, TASKS[name](), seed, arm, count, options))
+        task = (TASKS | DEVELOPMENT)[name]()
+        task.test = task.test[: SMOKE_QUESTIONS if options.smoke else None]
+        results.append(key | run_arm(replies, task, seed, arm, count, options))
         with path.open("a", encoding="utf-8") as file:
             print(json.dumps(results[-1]), file=file)
-        print(key, f"{sum(results[-1]['right'])} of {tasks.TEST} right", flush=True)
+        print(key, f"{sum(results[-1]['right'])} of {len(task.test)} right", flush=True)
 
     if results:
         answers = figures.outcomes(results)
         with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):
-            print(figures.table(answers), figures.goal(answers), sep="\n")
-        figures.plot(figures.table(answers)).write_html(options.folder / "learning.html")
+            print(figures.table(answers), figures.goal(answers, few, many), sep="\n")
+        figures.plot(figures.table(answers)).write_html(path.with_suffix(".html"))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ from pathlib import Path
 from tests.benchmarks.learning.tasks import review
 from tests.support.endpoint import Endpoint
 
-GEPA_BUDGET = 100
-"""Scored answers that GEPA may use."""
 MOST_REVIEWS = 32
 
 
@@ -42,19 +40,19 @@ def pasted(replies, task, reviews):
     return [ask(replies, task, prompt, item.question) for item in task.test]
 
 
-def dspy(replies, task, reviews, optimiser, python):
+def dspy(replies, task, reviews, optimiser, budget, python):
     """DSPy calls an endpoint that passes its messages on unchanged, to the same model and constraint."""
 
     def forward(request):
         if request["model"] == "reflect":
             return replies.chat(request["messages"], max_tokens=300).text
-        return replies.answer(task, request["messages"], opening="[[ ## answer ## ]]\n")
+        return replies.answer(task, request["messages"], opening="<answer>\n") + "\n</answer>"
 
     rows = [
         {"question": item.question, "answer": answer if good else item.expected, "reason": item.reason}
         for item, answer, good in reviews
     ]
-    job = {"optimiser": optimiser, "budget": GEPA_BUDGET, "instructions": task.instructions, "reviews": rows}
+    job = {"optimiser": optimiser, "budget": budget, "instructions": task.instructions, "reviews": rows}
     with Endpoint(respond=forward) as endpoint:
         done = subprocess.run(
             [python, "-P", Path(__file__).with_name("dspy_arm.py")],

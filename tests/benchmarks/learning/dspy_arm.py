@@ -20,7 +20,9 @@ def optimise(job, program, examples):
 
 
 def lm(job, name):
-    return dspy.LM(f"openai/{name}", api_base=job["url"], api_key="none", cache=False, timeout=3600)
+    return dspy.LM(
+        f"openai/{name}", api_base=job["url"], api_key="none", model_type="chat", cache=False, timeout=3600
+    )
 
 
 def main():

@@ -26,7 +26,7 @@ def table(answers):
     rows = []
     for key, group in answers.group_by(KEY, maintain_order=True):
         mean = stats.mean_interval(
-            group["right"].cast(float).to_numpy(), group["question"].to_numpy(), bounds=(0, 1)
+            group["right"].cast(float).to_numpy(), clusters=group["question"].to_numpy(), bounds=(0, 1)
         )
         unrelated = group.filter("unrelated")
         rows.append(
@@ -38,17 +38,19 @@ def table(answers):
     return pl.DataFrame(rows).sort(KEY)
 
 
-def goal(answers):
-    """Our 16 reviews against each baseline's 32, on the seeds that both have."""
-    ours = answers.filter(arm="agentlab", reviews=16).select("task", "seed", "question", ours="right")
-    both = answers.filter(pl.col("arm") != "agentlab", reviews=32).join(ours, on=["task", "seed", "question"])
+def goal(answers, few, many):
+    """Our `few` reviews against each baseline's `many`, on the seeds that both have."""
+    ours = answers.filter(arm="agentlab", reviews=few).select("task", "seed", "question", ours="right")
+    both = answers.filter(pl.col("arm") != "agentlab", reviews=many).join(
+        ours, on=["task", "seed", "question"]
+    )
     rows = []
     for (task, arm), group in both.sort("task", "arm").group_by("task", "arm", maintain_order=True):
         theirs, own = (group[name].cast(float).to_numpy() for name in ("right", "ours"))
         change = stats.paired(theirs, own, clusters=group["question"].to_numpy(), bounds=(0, 1))
         rows.append(
             {"task": task, "baseline": arm, "seeds": group["seed"].n_unique()}
-            | {"theirs_32": theirs.mean(), "ours_16": own.mean()}
+            | {f"theirs_{many}": theirs.mean(), f"ours_{few}": own.mean()}
             | {name: getattr(change, name) for name in ("delta", "low", "high", "p_value")}
         )
     return pl.DataFrame(rows)
@@ -65,7 +67,8 @@ def plot(summary):
                 continue
             bars = {"array": rows["high"] - rows["accuracy"], "arrayminus": rows["accuracy"] - rows["low"]}
             line = go.Scatter(
-                x=rows["reviews"] + offset * 0.6,  # so that the intervals do not hide each other
+                x=rows["reviews"]
+                + offset * summary["reviews"].max() / 50,  # so that the intervals do not hide each other
                 y=rows["accuracy"],
                 error_y=bars | {"thickness": 1, "width": 0},
                 name=arm,
@@ -75,7 +78,9 @@ def plot(summary):
             )
             figure.add_trace(line, 1, column)
             named.add(arm)
-    figure.update_xaxes(title="Reviews", tickvals=[0, 16, 32]).update_yaxes(range=[0, 1.02], tickformat=".0%")
+    figure.update_xaxes(title="Reviews", tickvals=summary["reviews"].unique().to_list()).update_yaxes(
+        range=[0, 1.02], tickformat=".0%"
+    )
     return figure.update_layout(
         template="plotly_white", title="Accuracy on unseen questions, with 95% intervals"
     )

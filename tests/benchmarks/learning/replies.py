@@ -14,6 +14,7 @@ from agentlab.models import Reply
 
 UNFINISHED = 3
 ANSWER_TOKENS = 48
+LINE = r'[^\n<]+ "\n"?'
 
 
 class Replies:
@@ -46,7 +47,4 @@ class Replies:
         """One of the task's labels, or one short line. `opening` is text that a peer's format needs first."""
         choices = " | ".join(json.dumps(label, ensure_ascii=False) for label in task.labels)
         grammar = f"root ::= {json.dumps(opening)} ({choices or LINE})"
-        return self.chat(messages, grammar=grammar, max_tokens=ANSWER_TOKENS + 10 * bool(opening)).text
-
-
-LINE = r"[^\n\[]+"
+        return self.chat(messages, grammar=grammar, max_tokens=ANSWER_TOKENS + 4 * bool(opening)).text.strip()
