@@ -98,12 +98,12 @@ def test_enter_sends_but_not_with_shift_or_while_composing(notebook, chat, endpo
 def test_thinking_then_reasoning_then_streamed_markdown(notebook, chat, endpoint):
     start, rest = threading.Event(), threading.Event()
     parts = ["- one\n- two\n\n", "| a | b |\n|---|---|\n| 1 | 2 |\n\n", "```python\nimport os\n```"]
-    endpoint.queue(lambda request: start.wait() and Say(parts, reasoning="List them.", hold=rest, after=1))
+    endpoint.queue(lambda request: start.wait() and Say(parts, reasoning="Listing", hold=rest, after=2))
     ask(chat, "Show me")
     expect(chat.get_by_text("Thinking…")).to_be_visible()
     start.set()
     expect(chat.get_by_role("listitem")).to_have_text(["one", "two"])
-    expect(chat.get_by_text("List them.")).to_be_visible()
+    expect(chat.get_by_text("Listing")).to_be_visible()
     expect(chat.get_by_text("Thinking…")).to_have_count(0)
     ask(chat, "Too soon")
     expect(chat.get_by_role("button", name="Send")).to_have_count(0)

@@ -62,6 +62,7 @@ function thought() {
     running = step.state === "running";
     fold.hidden = !step.reasoning;
     drawText(step.reasoning.trim());
+    if (running) text.scrollTop = text.scrollHeight;
     drawSaid(step.html);
   }
   return { element: h("div.steps", fold, said), update };

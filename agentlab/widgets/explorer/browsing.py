@@ -10,8 +10,10 @@ from agentlab.store import Store
 from agentlab.widgets.assessments.editing import Assessing
 from agentlab.widgets.base import Language
 from agentlab.widgets.explorer import payloads, tree
+from agentlab.widgets.explorer.records import record_cards
 
 _RETRIEVALS = 10
+_CARDS = 30  # in one reply
 
 
 class Browsing(Assessing):
@@ -22,6 +24,7 @@ class Browsing(Assessing):
     ) -> None:
         self._open: Trace | None = None
         self._searchable = lru_cache(maxsize=1)(tree.searchable)
+        self._cards = lru_cache(maxsize=1)(record_cards)
         super().__init__(store, author=author, language=language)
 
     def _trace(self, trace_id: str) -> Trace:
@@ -61,6 +64,7 @@ class Browsing(Assessing):
             "run": trace.run_name,
             "stored": self._lab_store is not None,
             "spans": tree.columns(trace),
+            "records": self._on_records(trace.trace_id, 0),
             "assessments": self._on_assessments(trace.trace_id),
         }
 
@@ -68,7 +72,9 @@ class Browsing(Assessing):
         return self._explored(self._store.get_trace(trace_id))
 
     def _on_span(self, trace_id: str, span_id: str) -> dict[str, Any]:
-        return payloads.span_details(self._trace(trace_id).span(span_id), self._values)
+        trace = self._trace(trace_id)
+        record = next((card for card in self._cards(trace) if card.span_id == span_id), None)
+        return payloads.span_details(trace.span(span_id), self._values) | {"record": record}
 
     def _on_messages(
         self, trace_id: str, span_id: str | None, part: Literal["inputs", "outputs"], end: int
@@ -82,6 +88,26 @@ class Browsing(Assessing):
         return [
             span_id for span_id, text in self._searchable(self._trace(trace_id)).items() if keyword in text
         ]
+
+    def _on_records(self, trace_id: str, start: int) -> dict[str, Any]:
+        cards = self._cards(self._trace(trace_id))
+        return {"cards": cards[start : start + _CARDS], "left": max(0, len(cards) - start - _CARDS)}
+
+    def _on_rejection_choices(self, trace_id: str) -> dict[str, Any]:
+        from agentlab.operations.cards import CAUSE_LABELS
+
+        tickets = [card for card in self._cards(self._trace(trace_id)) if card.kind == "task"]
+        return {"causes": CAUSE_LABELS, "tasks": [(card.task_id, card.title) for card in tickets]}
+
+    def _on_reject(self, trace_id: str, reason: str, **details: Any) -> None:
+        from agentlab.operations.rejections import reject
+
+        reject(self._store, trace_id, reason, author=self.author, **details)
+
+    def _on_withdraw(self, trace_id: str, task_id: str | None) -> None:
+        from agentlab.operations.rejections import withdraw
+
+        withdraw(self._store, trace_id, task_id=task_id)
 
 
 def _context(trace: Trace) -> list[Message]:

@@ -5,6 +5,7 @@ import { valueView } from "../base/json.js";
 import { t } from "../base/language.js";
 import { kindMark } from "./kinds.js";
 import { messageList } from "./messages.js";
+import { recordView } from "./records.js";
 
 /** @typedef {import("../base/json.js").Shown} Shown */
 /** @typedef {{name: string, offset: number | null, exception: string, stack: string | null, attributes: Shown | null}} SpanEvent */
@@ -16,7 +17,8 @@ import { messageList } from "./messages.js";
  *   & Record<"duration" | "cost" | "inputTokens" | "outputTokens" | "cachedTokens", number | null>
  *   & Record<"inputs" | "outputs" | "attributes" | "laterEvents", Shown | null>
  *   & Record<"asked" | "answered", import("./messages.js").Chat | null>
- *   & {dropped: number, events: SpanEvent[], eventCount: number}} Span
+ *   & {dropped: number, events: SpanEvent[], eventCount: number}
+ *   & {record: import("./records.js").RecordCard | null}} Span
  */
 
 /** @param {{inputTokens: number | null, outputTokens: number | null, cachedTokens?: number | null}} usage */
@@ -116,7 +118,13 @@ function eventView({ name, offset, exception, stack, attributes }) {
  * @param {{selected?: string, onchange: (key: string) => void}} tab
  */
 export function spanView(traceId, span, tab) {
+  const { record } = span;
   const pages = [
+    record && {
+      key: "record",
+      label: t("Record", "记录"),
+      content: () => h("div.card", recordView(record, { open: true })),
+    },
     (span.asked || span.answered) && {
       key: "chat",
       label: t("Chat", "对话"),

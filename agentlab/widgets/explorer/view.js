@@ -7,6 +7,7 @@ import { icon } from "../base/icons.js";
 import { call, latestCall } from "../base/kernel.js";
 import { t } from "../base/language.js";
 import { callChain, inputSection, outputSection } from "./overview.js";
+import { recordSection, rejectButton } from "./records.js";
 import { spanView, tokenSplit } from "./span.js";
 import { Spans } from "./spans.js";
 import { timeline } from "./timeline.js";
@@ -19,7 +20,8 @@ import { timeline } from "./timeline.js";
  *   & Record<"tokens" | "inputTokens" | "outputTokens" | "cost" | "duration", number | null>
  *   & Record<"version" | "session" | "user" | "run", string | null>
  *   & {started: string, incomplete: boolean, stored: boolean, tags: Record<string, unknown>}
- *   & {spans: import("./spans.js").Columns, assessments: Assessed}} Trace
+ *   & {spans: import("./spans.js").Columns, assessments: Assessed}
+ *   & {records: import("./records.js").Records}} Trace
  */
 
 /**
@@ -40,6 +42,8 @@ export function explorer(first, onback) {
   /** @param {Trace} trace */
   function draw(trace) {
     const spans = new Spans(trace.spans);
+    const { writable, limits } = trace.assessments;
+    const refresh = async () => draw(await call("open_trace", { trace_id: trace.id }));
     const labels = h("div.row.wrap");
     const showLabels = (/** @type {Assessed} */ assessed) => fill(labels, labelChips(assessed));
     showLabels(trace.assessments);
@@ -56,6 +60,7 @@ export function explorer(first, onback) {
       h(
         "div.stack.padded.scroll.overview",
         inputSection(trace),
+        recordSection(trace.id, trace.records, writable && refresh),
         callChain(trace.id, spans),
         outputSection(trace),
         section(t("Assessments", "评估"), labels),
@@ -79,7 +84,6 @@ export function explorer(first, onback) {
       editor.element.hidden = !place.editor;
       toggle.ariaPressed = String(place.editor);
     };
-    const refresh = async () => draw(await call("open_trace", { trace_id: trace.id }));
     const lost = t(
       "The source dropped some attributes, events or payloads",
       "来源丢弃了部分属性、事件或内容",
@@ -93,6 +97,7 @@ export function explorer(first, onback) {
       h("span.grow"),
       h("code.faint.clip.identifier", trace.id),
       copyButton(() => trace.id, t("Copy the trace id", "复制追踪 ID")),
+      writable && rejectButton(trace.id, limits.rationale, refresh),
       trace.stored && button(t("Refresh", "刷新"), refresh, { icon: "refresh", iconOnly: true }),
       button(t("Assessment editor", "评估编辑器"), toggleEditor, {
         icon: "tag",
