@@ -108,7 +108,7 @@ def _flat(summaries: "pl.DataFrame", privacy: Privacy | None) -> "pl.DataFrame":
     import polars as pl
 
     labels = [
-        column.alias(f"{group}.{column.name}")
+        column.alias(f"{group}.{column.name}".replace("\0", "\ufffd"))  # Arrow cannot pass a NUL in a name
         for group in _GROUPS
         if isinstance(summaries[group].dtype, pl.Struct)
         for column in summaries[group].struct.unnest()

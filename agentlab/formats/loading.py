@@ -115,7 +115,7 @@ class Loader:
 
     def save(self, batch: Batch) -> None:
         result, spans, assessments = self.result, batch.spans, batch.assessments
-        self._found_any |= bool(spans or assessments or batch.on_spans)
+        self._found_any |= bool(spans or assessments)
         result.failed += batch.failed
         result.problems += (
             p for p in batch.left_out if len(result.problems) < MAX_PROBLEMS or not p.position

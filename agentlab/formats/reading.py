@@ -41,9 +41,10 @@ _TABLE_HEADERS = (*tables.QUESTION_HEADERS, "trace_id", "context.span_id", "anno
 
 def stream_tasks(name: str, stream: io.BufferedReader) -> Iterator[Task]:
     """A stream's records. Nothing is read, and so nothing raised, until they are asked for."""
-    if not stream.peek(1):
+    if stream.peek(1):
+        yield from _tasks_by_content(name, stream)
+    elif not name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):  # which may have no lines
         raise InputError("the file is empty")
-    yield from _tasks_by_content(name, stream)
 
 
 def _tasks_by_content(name: str, stream: io.BufferedReader) -> Iterator[Task]:
@@ -142,7 +143,7 @@ def _reader(
         return lambda record, batch: mlflow.read_json(to_json(record).encode(), batch)
     if parquet.recognises(record):
         return parquet.read_row
-    if "spans" in record and not record.keys().isdisjoint(("trace_metadata", "request_metadata")):
+    if _is_mlflow_row(record):
         return _read_mlflow_row
     if phoenix.is_span(record):
         return phoenix.read_span
@@ -155,6 +156,13 @@ def _reader(
     if table.recognises(columns):
         return lambda record, batch: table.read_row(record, columns, batch, typed=typed)
     return _read_envelope if any(isinstance(record.get(key), list) for key in ("traces", "data")) else None
+
+
+def _is_mlflow_row(row: dict[str, Any]) -> bool:
+    whole = row.get("trace")
+    if hasattr(whole, "to_json") or (isinstance(whole, str) and whole.startswith('{"info"')):
+        return True
+    return "spans" in row and not row.keys().isdisjoint(("trace_metadata", "request_metadata"))
 
 
 def _read_mlflow_row(row: dict[str, Any], batch: Batch) -> None:

@@ -17,7 +17,7 @@ from agentlab.errors import InputError, NotFoundError
 
 MAX_RATIO = 500
 """How many times larger than its file packed data may be, once it is past `FREE_BYTES`."""
-FREE_BYTES = 64 * 2**20
+FREE_BYTES = 128 * 2**20
 
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 """What reading a damaged or encrypted file raises."""
@@ -108,7 +108,7 @@ class PackedFile(io.RawIOBase):
 
     def contents(self, name: str) -> Iterator[tuple[str, io.BufferedReader]]:
         """The plain streams inside the file, each with a name for messages."""
-        return self._unpack(name, io.BufferedReader(self, 2**16), 0)
+        return self._unpack(name, io.BufferedReader(self, 2**14), 0)
 
     def _unpack(
         self, name: str, stream: io.BufferedReader, layer: int
@@ -157,7 +157,7 @@ class _Unpacked(io.RawIOBase):
         read = getattr(self._stream, "read1", self._stream.read)
         size = 0
         try:
-            while not self._damage and size < len(buffer) and (data := read(min(2**20, len(buffer) - size))):
+            while not self._damage and size < len(buffer) and (data := read(min(2**16, len(buffer) - size))):
                 buffer[size : size + len(data)] = data
                 size += len(data)
                 self._note(len(data))

@@ -93,7 +93,8 @@ def _read(value: Any, keys: tuple[str, ...], depth: int) -> str | None:
     if isinstance(value, list) and value:
         if chat := as_messages(value):
             return _from_chat(chat, keys)
-        if len(value) == 1 and depth < _MAX_DEPTH and isinstance(value[0], str):
+        is_text = isinstance(value[0], str) or (isinstance(value[0], dict) and "text" in value[0])
+        if len(value) == 1 and depth < _MAX_DEPTH and is_text:
             return _read(value[0], keys, depth + 1)
         if all(isinstance(part, dict) and "type" in part for part in value) and "text" in value[0]:
             return _from_chat(as_messages({"role": "user", "content": value}) or [], _REQUEST_KEYS)
@@ -123,13 +124,13 @@ def _read_object(value: dict[str, Any], keys: tuple[str, ...], depth: int) -> st
     is_agent = keys is _REQUEST_KEYS and ("history" in value or "agent_config" in value)
     if len(rest) == 1 or is_agent:
         return _read(next(iter(rest.values())), keys, depth + 1)
-    return _only_prose(rest, keys, depth) or to_text(rest)
+    return (_among_arguments(rest, depth) if keys is _REQUEST_KEYS else None) or to_text(rest)
 
 
-def _only_prose(value: dict[str, Any], keys: tuple[str, ...], depth: int) -> str | None:
+def _among_arguments(value: dict[str, Any], depth: int) -> str | None:
     """The one sentence among ids and settings, if there is exactly one."""
-    if keys is _REQUEST_KEYS and value.keys() == {"args", "kwargs"} and isinstance(value["args"], list):
-        return _read(value["args"][0], keys, depth + 1)
+    if value.keys() == {"args", "kwargs"} and isinstance(value["args"], list):
+        return _read(value["args"][0], _REQUEST_KEYS, depth + 1)
     prose = [item for item in value.values() if isinstance(item, str) and _PROSE.search(item)]
     return to_text(prose[0]) if len(prose) == 1 else None
 

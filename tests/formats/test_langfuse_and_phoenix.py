@@ -1,0 +1,145 @@
+import json
+from datetime import UTC, datetime
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import agentlab as al
+from tests.support.wire import only_trace
+
+GENERATION = {
+    "id": "o1",
+    "traceId": "t1",
+    "parentObservationId": None,
+    "type": "GENERATION",
+    "name": "answer",
+    "model": "unlisted",
+    "startTime": "2026-01-01T00:00:00.000Z",
+    "endTime": "2026-01-01T00:00:00.250Z",
+    "input": '[{"role": "user", "content": "你好"}]',
+    "output": "您好",
+    "sessionId": "s1",
+    "usageDetails": {"input": 2, "input_cached_tokens": 10, "output": 3, "output_reasoning": 4, "total": 19},
+    "totalCost": 0,
+}
+SCORE = {
+    "id": "s1",
+    "traceId": "t1",
+    "name": "helpful",
+    "dataType": "BOOLEAN",
+    "value": 0,
+    "source": "ANNOTATION",
+}
+TRACE = {"id": "t1", "timestamp": "2026-01-01T00:00:00Z", "projectId": "p", "name": "chat"}
+
+
+def snake(record):
+    return {"".join(f"_{c.lower()}" if c.isupper() else c for c in key): v for key, v in record.items()}
+
+
+SHAPES = {
+    "download": [{"trace": TRACE | {"scores": [SCORE]}, "observations": [GENERATION]}],
+    "download without a trace": [{"observations": [GENERATION], "scores": [SCORE]}],
+    "api": [TRACE | {"observations": [GENERATION], "scores": [SCORE]}],
+    "sdk": [snake(TRACE) | {"observations": [snake(GENERATION)], "scores": [snake(SCORE)]}],
+    "pages": [{"data": [SCORE | {"observationId": "o1"}]}, {"data": [GENERATION], "meta": {}}],
+    "rows": [GENERATION, TRACE | {"input": "cut"}, SCORE],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_langfuse_shapes(lab, shape):
+    lab.load(SHAPES[shape])
+    columns = (
+        "request response session_id input_tokens cached_tokens output_tokens cost duration_ms span_count"
+    )
+    row = lab.traces("feedback.helpful = false").select(columns.split()).row(0)
+    assert row == ("你好", "您好", "s1", 12, 10, 7, None, 250, 1)
+
+
+def test_langfuse_csv(lab, tmp_path):
+    row = GENERATION | {"usageDetails": json.dumps(GENERATION["usageDetails"]), "level": "ERROR"}
+    pl.DataFrame([row]).write_csv(tmp_path / "observations.csv")
+    pl.DataFrame([SCORE]).write_csv(tmp_path / "scores.csv")
+    lab.load(tmp_path / "*.csv")
+    assert lab.traces("feedback.helpful = false").select("tokens", "state").row(0) == (19, "ERROR")
+
+
+def test_a_trace_s_own_input_and_output_are_its_request_and_response(lab):
+    lab.load([TRACE | {"input": {"question": "Hi?"}, "output": "Hello.", "observations": [GENERATION]}])
+    trace = only_trace(lab)
+    assert (trace.request, trace.response, trace.root.outputs) == ("Hi?", "Hello.", "您好")
+
+
+def test_a_listed_trace_stands_in_until_its_observations_come(lab):
+    lab.load([{"data": [TRACE | {"input": "Hi?", "latency": 1.5, "observations": ["o1"], "scores": ["s1"]}]}])
+    assert (only_trace(lab).request, only_trace(lab).duration_ms) == ("Hi?", 1500)
+    lab.load([GENERATION])
+    assert [span.span_id for span in only_trace(lab).spans] == ["o1"]
+
+
+def test_langfuse_score_types(lab):
+    scores = [
+        SCORE
+        | {"id": "a", "name": "tone", "dataType": "CATEGORICAL", "stringValue": "rude", "source": "EVAL"},
+        SCORE | {"id": "b", "name": "length", "dataType": "NUMERIC", "value": 0.5, "source": "API"},
+        SCORE | {"id": "c", "name": "output", "dataType": "CORRECTION", "stringValue": "no"},
+        SCORE | {"id": "d", "traceId": None, "sessionId": "s1"},
+    ]
+    with pytest.warns(al.AgentlabWarning, match="score 4: the score 'helpful' is on a session"):
+        lab.load([{"observations": [GENERATION], "scores": scores}])
+    assert [(a.type, a.source, a.value) for a in only_trace(lab).assessments] == [
+        ("feedback", "judge", "rude"),
+        ("feedback", "code", 0.5),
+        ("expectation", "human", "no"),
+    ]
+
+
+def phoenix_spans():
+    start = pd.Timestamp(datetime(2026, 1, 1, tzinfo=UTC)) + pd.Timedelta(7, "ns")
+    shared = {"context.trace_id": "t1", "start_time": start, "end_time": start + pd.Timedelta(1, "s")}
+    root = {
+        "context.span_id": "a",
+        "name": "agent",
+        "span_kind": "AGENT",
+        "attributes.metadata": {"version": "v1"},
+    }
+    call = {
+        "context.span_id": "b",
+        "parent_id": "a",
+        "name": "chat",
+        "span_kind": "LLM",
+        "attributes.llm.token_count.prompt": 9,
+        "attributes.llm.input_messages": [{"message.role": "user", "message.content": "Hi?"}],
+        "attributes.output.value": "Hello.",
+    }
+    return pd.DataFrame([shared | root, shared | call]).set_index("context.span_id", drop=False)
+
+
+def phoenix_annotations():
+    rows = [
+        {"span_id": "a", "annotation_name": "correct", "annotator_kind": "HUMAN", "result.label": "True"},
+        {"span_id": "b", "annotation_name": "relevance", "annotator_kind": "LLM", "result.score": 0.0},
+    ]
+    return pd.DataFrame(rows).set_index("span_id")
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+def test_phoenix_spans_and_annotations(lab, tmp_path, as_files):
+    source = [phoenix_annotations(), phoenix_spans()]
+    if as_files:
+        for number, frame in enumerate(source):
+            frame.to_parquet(tmp_path / f"{number}.parquet")
+        source = tmp_path / "*.parquet"
+    assert (lab.load(source).assessments, lab.load(source).assessments) == (2, 0)
+    trace = only_trace(lab)
+    assert (trace.request, trace.response, trace.version, trace.tokens) == ("Hi?", "Hello.", "v1", 9)
+    assert trace.root.start_ns % 1000 == 7
+    found = {(a.name, a.span_id, a.source, a.value) for a in trace.assessments}
+    assert found == {("correct", None, "human", True), ("relevance", "b", "judge", 0.0)}
+
+
+def test_annotations_without_their_spans_are_reported(lab):
+    with pytest.raises(al.InputError, match="load the spans first"):
+        lab.load(phoenix_annotations())
