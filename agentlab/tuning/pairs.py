@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agentlab import tables
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
-from agentlab.evaluation.dataset import Dataset
+from agentlab.evaluation.dataset import Dataset, list_datasets
 from agentlab.evaluation.production import masked
 from agentlab.evaluation.rows import read_cases, to_frame
 from agentlab.fingerprint import digest
@@ -37,7 +37,7 @@ def require_enough(rows: Iterable[Case]) -> None:
 def choose_pairs(ledger: Ledger, own_name: str, cases: Any) -> None:
     """Tune on a dataset or its name, or on a file or rows, which become the dataset `own_name`."""
     store, name = ledger.store, ledger.settings.dataset
-    if isinstance(cases, str) and not Path(cases).suffix:
+    if isinstance(cases, str) and (not Path(cases).suffix or cases in list_datasets(store)["name"]):
         cases = Dataset(store, cases)
     if isinstance(cases, Dataset) and cases.store.path == store.path:
         require_enough(cases if cases.info == cases.at().info else cases.at())

@@ -35,10 +35,12 @@ class Reviews:
                 k for k, v in {"`reason`": reason, "`expected`": expected}.items() if not v
             )
             raise InputError(f"A bad review needs a reason and the expected answer; give {missing}.")
-        if verdict != "bad" and expected:
-            raise InputError(f"An expected answer corrects a 'bad' answer, and the verdict is {verdict!r}.")
         trace = self._store.get_trace(trace_id)
         case, answer, paired = self._subject(trace)
+        if verdict != "bad" and expected:
+            if expected not in [text.strip() for text in (*case.answers, answer or "")]:
+                raise InputError(f"A new expected answer needs the verdict 'bad', and this is {verdict!r}.")
+            expected = None
         if verdict == "good" and not (answer or "").strip():
             raise InputError("The agent gave no answer here, so there is none to approve; mark it 'bad'.")
         review = Review(

@@ -19,7 +19,7 @@ def search(
 ) -> pl.DataFrame:
     """The pairs that have something like each word of the text, best first, with their newest verdict."""
     frame = pairs.frame
-    if words := normalise(text or "").split()[:_MOST_WORDS]:
+    if words := normalise("" if text is None else str(text)).split()[:_MOST_WORDS]:
         frame = frame[_matching(pairs.searchable, words)]
     verdicts = {review.case_id: review.verdict for review in reviews}
     verdict = pl.col("case_id").replace_strict(verdicts, default=None, return_dtype=pl.String)

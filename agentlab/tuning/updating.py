@@ -76,7 +76,16 @@ def roll_back(ledger: Ledger, agent: Agent, model: Model | None) -> AgentConfig:
         if not (updates := ledger.updates.all()):
             raise InputError(f"No update of agent {agent.name!r} is in force, so there is none to roll back.")
         last, undone = updates.pop(), agent.config
-        config = agent.rollback(last.before)
+        before, after = agent.at(last.before).config, agent.at(last.after).config
+        # What was taught by other means since the update is no part of it.
+        kept = {
+            field: [
+                *getattr(before, field),
+                *(x for x in getattr(undone, field) if x not in getattr(after, field)),
+            ]
+            for field in ("guidelines", "examples", "taught_cases")
+        }
+        config = agent.update(before.replace(**kept))
         earlier = [update.corrections for update in updates if update.dataset == last.dataset]
         _follow(
             ledger,

@@ -166,3 +166,10 @@ def test_a_card_that_is_put_back_takes_the_same_review_again(tuning):
     assert tuning.recommend()["trace_id"][0] == trace_id
     tuning.review(trace_id, "skip")
     assert tuning.deck.remaining == 7
+
+
+def test_only_a_bad_review_changes_the_expected_answer(tuning):
+    row = card(tuning, "refund")
+    with pytest.raises(InputError, match="needs the verdict 'bad'"):
+        tuning.review(row["trace_id"], "good", expected="Something new.")
+    assert tuning.review(row["trace_id"], "good", expected=row["expected"]).expected is None

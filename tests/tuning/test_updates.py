@@ -320,3 +320,11 @@ def test_a_case_behind_a_guideline_from_the_weekly_review_stays_taught(tuning):
     agent = tuning.agent
     agent.update(agent.config.replace(guidelines=[{"text": "Mine.", "sources": ["case:c7"]}]))
     assert tuning.diff().after.taught_cases == ("c7",)
+
+
+def test_rollback_keeps_a_guideline_that_came_by_other_means_since(tuning):
+    tuning.add_guideline("Be brief.")
+    tuning.apply(check=False)
+    config = tuning.agent.config
+    tuning.agent.update(config.replace(guidelines=[*config.guidelines, {"text": "Mine."}]))
+    assert [rule.text for rule in tuning.rollback().guidelines] == ["Mine."]

@@ -96,7 +96,9 @@ def main():
         answers = figures.outcomes(results)
         with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):
             print(figures.table(answers), figures.goal(answers, few, many), sep="\n")
-        figures.plot(figures.table(answers)).write_html(path.with_suffix(".html"))
+        figures.plot(figures.table(answers)).write_html(
+            path.with_suffix(".html"), config={"displayModeBar": False}
+        )
 
 
 if __name__ == "__main__":
