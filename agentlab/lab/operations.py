@@ -23,7 +23,7 @@ class OperationMethods(LabBase):
     """The operational record. Its frames are newest first, and `lab.sql` has them under the same names."""
 
     def task(self, task_type: str, **details: Any) -> Task:
-        """Open a ticket, and record its `with` block into this lab. See `al.operations.task` for the details."""
+        """Open a ticket as `al.operations.task` does, and record its `with` block into this lab."""
         from agentlab.operations import task
 
         return task(task_type, **details).into(self.store)
@@ -61,7 +61,7 @@ class OperationMethods(LabBase):
         author: str | None = None,
         fields: Fields | None = None,
     ) -> Rejection:
-        """Reject an agent's work: feedback on its trace, an entry in the failure library and a regression case.
+        """Reject some work, all at once in its trace, the failure library and the regression dataset.
 
         Args:
             target: A task id or a trace id.

@@ -3,6 +3,7 @@
 from agentlab.operations.guarding import NotPermittedError, gateway
 from agentlab.operations.hashing import parameters_hash
 from agentlab.operations.noting import context, decision, validation
+from agentlab.operations.records import records_of
 from agentlab.operations.tasks import Task, current_task, task
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "decision",
     "gateway",
     "parameters_hash",
+    "records_of",
     "task",
     "validation",
 ]

@@ -84,11 +84,11 @@ def _card(
     fields: list[tuple[Label, str | list[str]]] = [
         (FIELDS[name], _FORMATS[name](value) if name in _FORMATS else value)
         for name, value in values.items()
-        if name in FIELDS and name not in left_out and value not in (None, "", [])
+        if name in FIELDS and name not in (*left_out, "trace_id") and value not in (None, "", [])
     ]
     own = from_json(values["fields"]) if isinstance(values["fields"], str) else values["fields"] or {}
     fields += [((name, name), to_text(value)) for name, value in own.items() if value is not None]
-    span_id = span and span.span_id
+    span_id = span.span_id if span else None
     return Card(
         kind=kind,
         span_id=span_id,

@@ -113,7 +113,7 @@ def _decoder(kind: type[Record]) -> Query:
     def decode(spans: pl.LazyFrame) -> pl.DataFrame:
         chosen = spans.filter(pl.col("kind") == kind.kind).filter(costs.IS_RECORD)
         found = chosen.select("trace_id", "span_id", "start_ns", "end_ns", "attributes_json").collect()
-        values = run_sql(sql, {"records": lambda wanted: found.select("attributes_json")}, None)  # type: ignore[arg-type]
+        values = run_sql(sql, {"records": lambda wanted: found.select("attributes_json")}, None)
         values = values.rename({f.encode_name: f.name for f in fields}).with_columns(
             pl.col(flags).fill_null(False)
         )

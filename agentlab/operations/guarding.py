@@ -103,12 +103,9 @@ def gateway(  # type: ignore[misc]
             tool.name = name or tool.name
             tool.function = guard(tool.function, tool.name)
             return tool
-        traced = getattr(function, "span_target", None)
-        if (
-            inspect.isfunction(function)
-            and type(traced) is Target
-            and traced.function is function.__wrapped__
-        ):  # type: ignore[attr-defined]
+        # A bound method or another decorator shows the `span_target` of what it wraps, and must stay.
+        traced = vars(function).get("span_target") if inspect.isfunction(function) else None
+        if type(traced) is Target and traced.function is vars(function)["__wrapped__"]:
             function, name = traced.function, name or traced.name  # its own span would hold the raw values
         inner = getattr(function, "func", function)
         guarded = wrap(_Gateway(function, name or getattr(inner, "__name__", None), rules, template))

@@ -12,6 +12,7 @@ import msgspec
 from agentlab.errors import InputError
 from agentlab.records.payload import to_text
 from agentlab.records.span import Span
+from agentlab.records.trace import Trace
 
 Risk = Literal["low", "medium", "high"]
 Status = Literal["running", "blocked", "completed"]
@@ -35,6 +36,8 @@ _FREE_TEXT = frozenset(
 
 
 def attribute(field: str) -> str:
+    if field == "stopped":  # tracing has `agentlab.stopped` for a generator that was closed early
+        return "agentlab.halted"
     return f"record.{field}" if field in _FREE_TEXT else f"agentlab.{field}"
 
 
@@ -155,9 +158,14 @@ def record_of(span: Span) -> AnyRecord | None:
     if span.kind not in KINDS or MARKER not in (span.attributes_json or ""):
         return None
     try:
-        return _decode(span.attributes_json or "")  # type: ignore[no-any-return]
+        return _decode(span.attributes_json or "")
     except msgspec.ValidationError:
         return None
+
+
+def records_of(trace: Trace) -> list[AnyRecord]:
+    """The records in a trace, in order, for a scorer to read. Each has a `kind` and its frame's columns."""
+    return [record for span in trace.spans if (record := record_of(span))]
 
 
 def text(value: object) -> str | None:

@@ -1,5 +1,7 @@
 """A person's rejection. It is the feedback `accepted = False`, so it has that feedback's history."""
 
+import time
+import warnings
 from typing import Any
 
 import msgspec
@@ -7,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from agentlab.analysis import library
-from agentlab.errors import InputError, NotFoundError
+from agentlab.errors import AgentlabWarning, InputError, NotFoundError
 from agentlab.evaluation.case import Case
 from agentlab.evaluation.dataset import Dataset
 from agentlab.evaluation.production import masked
@@ -17,7 +19,7 @@ from agentlab.operations.records import Entry, Fields, own, record_of, required,
 from agentlab.privacy import Privacy
 from agentlab.records.assessment import Assessment, check_rationale
 from agentlab.records.payload import to_json
-from agentlab.records.readable import request_text
+from agentlab.records.readable import earlier_turns, request_text
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
 from agentlab.store import Store
@@ -28,6 +30,7 @@ NAME = "accepted"
 DATASET = "regression"
 
 _WHERE = f"name = '{NAME}' and value = false and source = 'human' and type = 'feedback' and span_id is null"
+_ORIGIN = "rejection"
 _DETAILS = ("task_id", "expected", "dataset", "case_id")
 _HASHED = Privacy(hashes_only=True).text
 
@@ -66,38 +69,34 @@ def reject(
 ) -> Rejection:
     """Write the feedback, the failure and the regression case, or none of them."""
     store.check_writable()
-    rationale, author = (
-        check_rationale(required("reason", reason)),
-        current_user() if author is None else str(author),
-    )
+    rationale = check_rationale(required("reason", reason))
+    author = current_user() if author is None else str(author)
     trace, span, entry = locate(store, target, task_id)
     case = case_of(trace, span, entry, text(question), text(expected))
-    details: dict[str, Any] = {
-        "task_id": entry and entry.task_id,
-        "expected": text(expected),
-        "fields": own(fields),
-    }
+    given = {"task_id": entry and entry.task_id, "expected": text(expected), "fields": own(fields)}
+    details: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     with store.transaction():
         if case:
             details |= {"dataset": dataset, "case_id": _keep(store, dataset, case)}
-        details = {name: value for name, value in details.items() if value is not None}
-        mine = [a for a in _feedback(trace, entry) if a.author == author]
-        if mine:  # a second click, or second thoughts
-            feedback = store.assessments.edit(
-                mine[-1].assessment_id, rationale=rationale, metadata=mine[-1].metadata | details
-            )
+        if mine := [a for a in _feedback(trace, entry) if a.author == author]:
+            details = mine[-1].metadata | details | {"repeated_ns": time.time_ns()}
+            feedback = store.assessments.edit(mine[-1].assessment_id, rationale=rationale, metadata=details)
         else:
-            feedback = Assessment(
-                trace_id=trace.trace_id,
-                name=NAME,
-                value=False,
-                rationale=rationale,
-                author=author,
-                metadata=details,
-            )
+            said: dict[str, Any] = {"rationale": rationale, "author": author, "metadata": details}
+            feedback = Assessment(trace_id=trace.trace_id, name=NAME, value=False, **said)
             store.assessments.add([feedback])
+        # A failure that someone confirmed before keeps its note, and outlasts a withdrawal.
+        held = library.table(store).get(trace.trace_id)
+        note, origin = (None, None) if held and held.origin != _ORIGIN else (rationale, _ORIGIN)
         failure = library.record(
-            store, trace.trace_id, cause or None, note=rationale, author=author, origin="rejection"
+            store, trace.trace_id, cause or None, note=note, author=author, origin=origin
+        )
+    if "case_id" not in details:
+        warnings.warn(
+            "The rejection is saved, but with no regression case: the trace has no readable request. "
+            "Reject it again with `question=` to add one.",
+            AgentlabWarning,
+            stacklevel=3,
         )
     return _rejection(store.assessments.get(feedback.assessment_id), failure.cause)
 
@@ -105,20 +104,22 @@ def reject(
 def withdraw(store: Store, target: str, *, task_id: str | None = None) -> None:
     """Take back a rejection with what it added. Each of the three keeps its history."""
     trace, _, entry = locate(store, target, task_id)
+    by_task = not store.has_trace(target)
+    trace_ids = frames.entries_of(store, target)["trace_id"].unique() if by_task else [trace.trace_id]
     with store.transaction():
-        if not (withdrawn := _feedback(trace, entry)):
+        traces = list(store.get_traces(trace_ids))
+        if not (withdrawn := [feedback for trace in traces for feedback in _feedback(trace, entry)]):
             raise NotFoundError(f"{target!r} has not been rejected; see `lab.rejections()`.")
         for feedback in withdrawn:
             store.assessments.delete(feedback.assessment_id)
-        failure = library.table(store).get(trace.trace_id)
-        if failure and failure.origin == "rejection" and not _feedback(trace, None):
-            library.forget(store, trace.trace_id)
-        needed = set(stored(store).select("dataset", "case_id").iter_rows())
-        for name, case_id in {
-            (a.metadata.get("dataset"), a.metadata.get("case_id", "")) for a in withdrawn
-        } - needed:
-            cases = _opened(store, name)
-            if cases and case_id in cases and cases[case_id].tags.get("origin") == "rejection":
+        for trace in traces:
+            failure = library.table(store).get(trace.trace_id)
+            if failure and failure.origin == _ORIGIN and not _feedback(trace, None):
+                library.forget(store, trace.trace_id)
+        added = {(a.metadata.get("dataset"), a.metadata.get("case_id", "")) for a in withdrawn}
+        for name, case_id in added - set(stored(store).select("dataset", "case_id").iter_rows()):
+            cases = opened(store, name)
+            if cases and case_id in cases and cases[case_id].tags.get("origin") == _ORIGIN:
                 cases.remove(case_id)
 
 
@@ -163,24 +164,32 @@ def case_of(
     trace: Trace, span: Span | None, entry: Entry | None, question: str | None, expected: str | None
 ) -> Case | None:
     """The regression case, with personal data masked. None if only a hash of the request was kept."""
-    tags = {"origin": "rejection"}
-    if span and entry:
-        tags |= {name: value for name in ("task_type", "tenant") if (value := getattr(entry, name))}
-        if len({other.task_id for _, other in tickets_of(trace)}) > 1 or trace.request is None:
-            asked = (
-                request_text(s.inputs) for s in (span, *trace.children(span)) if s.kind in ("task", "agent")
-            )
-            question = question or next(filter(None, asked), None)
-        fallback = " ".join(filter(None, (entry.task_type, entry.business_object)))
-        question = question or trace.request or fallback
     case = Case.from_trace(trace)
+    case = replace(case, expected=expected or case.expected, tags=case.tags | {"origin": _ORIGIN})
+    if span and entry:
+        about = {name: value for name in ("task_type", "tenant") if (value := getattr(entry, name))}
+        # The request of a trace that holds several tasks is that of the batch.
+        several = len({other.task_id for _, other in tickets_of(trace)}) > 1
+        near = [span, *trace.children(span)] if several else []
+        inputs = (s.inputs for s in (*near, *trace.spans) if s.kind in ("task", "agent") or s is trace.root)
+        asked = next((value for value in inputs if request_text(value)), None)
+        case = replace(
+            case,
+            question=request_text(asked)
+            or case.question
+            or f"{entry.task_type} {entry.business_object or ''}".strip(),
+            history=[{"content": turn.content, "role": turn.role} for turn in earlier_turns(asked)],
+            tags=case.tags | about,
+        )
     question = question or case.question
-    if not question.strip() or _HASHED(question) == question:
-        return None
-    return masked(replace(case, question=question, expected=expected or case.expected, tags=case.tags | tags))
+    return (
+        masked(replace(case, question=question))
+        if question.strip() and _HASHED(question) != question
+        else None
+    )
 
 
-def _opened(store: Store, name: str | None) -> Dataset | None:
+def opened(store: Store, name: str | None) -> Dataset | None:
     try:
         return Dataset(store, name) if name else None
     except NotFoundError:
@@ -189,7 +198,7 @@ def _opened(store: Store, name: str | None) -> Dataset | None:
 
 def _keep(store: Store, name: str, case: Case) -> str:
     """Add the case. If the dataset has that question, its case stays, and takes only the expected answer."""
-    if (cases := _opened(store, name)) is None:
+    if (cases := opened(store, name)) is None:
         cases = Dataset.declare(store, name, [])
     held = next((other for other in cases if other.identity == case.identity), None)
     if held is None:
@@ -209,14 +218,14 @@ def _feedback(trace: Trace, entry: Entry | None) -> list[Assessment]:
 
 
 def _rejection(feedback: Assessment, cause: str | None) -> Rejection:
-    fields = feedback.metadata.get("fields")
+    fields, repeated = feedback.metadata.get("fields"), feedback.metadata.get("repeated_ns")
     return Rejection(
         trace_id=feedback.trace_id,
         reason=feedback.rationale,
         cause=cause,
         author=feedback.author,
         assessment_id=feedback.assessment_id,
-        rejected_ns=feedback.created_ns,
+        rejected_ns=repeated if isinstance(repeated, int) else feedback.created_ns,
         fields=to_json(fields) if isinstance(fields, dict) else None,
         **{name: text(feedback.metadata.get(name)) for name in _DETAILS},
     )

@@ -32,7 +32,17 @@ _LATEST = (
 _COUNTS = ("failed_checks", "skipped_checks", "incomplete_results", "stopped_calls", "risk_rule_hits")
 COLUMNS = (
     *("task_id", *_LATEST, "cost", "unverified", "handed_over", "stopped", "rejected", "needs_review"),
-    *(*_COUNTS, "opened_at", "updated_at", "trace_id", "trace_ids", *RUN_COLUMNS, "fields"),
+    *(
+        *_COUNTS,
+        "unmet_checks",
+        "opened_at",
+        "updated_at",
+        "rejected_at",
+        "trace_id",
+        "trace_ids",
+        *RUN_COLUMNS,
+        "fields",
+    ),
 )
 
 
@@ -56,7 +66,7 @@ def standing(ledger: Ledger, rejected: pl.DataFrame) -> pl.DataFrame:
             settled=pl.when(pl.col("status").is_not_null()).then("began").max(),
         )
     )
-    rejected_ns = rejected.lazy().group_by("ticket").agg(pl.max("rejected_ns"))
+    rejected_ns = rejected.lazy().group_by("ticket").agg(pl.max("rejected_ns"), pl.min("rejected_at"))
     for counts in (*_counts(ledger), rejected_ns):
         tickets = tickets.join(counts, "ticket", "left")
     joined = pl.col("fields").list.join(",")
@@ -91,7 +101,9 @@ def _counts(ledger: Ledger) -> list[pl.LazyFrame]:
     checks, calls, decisions = (
         ledger.records(kind).lazy().group_by("ticket") for kind in (Validation, ToolCall, Decision)
     )
+    unmet = ledger.records(Validation).lazy().filter(pl.col("result") != "pass").sort("start_ns")
     return [
+        unmet.group_by("ticket").agg(unmet_checks=pl.col("check_name").unique(maintain_order=True)),
         checks.agg(
             pl.col("needs_review").any(),
             failed_checks=(pl.col("result") == "fail").sum(),
@@ -119,11 +131,12 @@ def update(
     store.check_writable()
     if status == "rejected":  # type: ignore[comparison-overlap]
         raise InputError("A task is rejected with `lab.reject(task_id, reason)`, which also keeps the case.")
+    said = {name: text(value) for name, value in said.items()}
     entry = Entry(
         status=None if status is None else one_of("status", status, Status),
         fields=own(fields),
         update_time=time.time(),
-        **{name: text(value) for name, value in said.items()},
+        **said,
     )
     earlier = frames.entries_of(store, task_id)
     if earlier.is_empty():

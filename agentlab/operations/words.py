@@ -72,8 +72,12 @@ FIELDS: dict[str, Label] = {
     "why_no_person": ("Why no person was asked", "未询问人工的原因"),
     "validation_type": ("Type", "类型"),
     "check_name": ("Check", "校验项"),
+    "unmet_checks": ("Failed or skipped checks", "未通过或被跳过的校验"),
     "request": ("Request", "请求"),
     "expected": ("Expected", "期望结果"),
     "author": ("Rejected by", "驳回人"),
     "dataset": ("Regression dataset", "回归数据集"),
+    "guidelines": ("Guidelines made from it", "由此生成的准则"),
+    "example": ("Remembered answer", "已记住的回答"),
+    "trace_id": ("Trace", "追踪"),
 }

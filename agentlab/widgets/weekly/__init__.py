@@ -1,0 +1,1 @@
+"""The weekly review, with the actions of its owner."""
