@@ -49,6 +49,7 @@ _VARYING = re.compile(
 )
 _IDENTIFIER = re.compile(r'"(?!\d{4}-\d\d-\d\d)#?((?=[^"]*\d)[\w@.-]{4,80})"(?!:)', re.ASCII)
 _FIGURE = re.compile(r"\d[\d,]*(?:\.\d+)?")
+_FREE_TEXT = 100
 _EMPTY = ("[]", "{}")
 
 
@@ -207,7 +208,8 @@ def _failed_call(step: Step) -> Finding:
 def _departures(own: Sequence[Step], others: Sequence[Step], answer: Step) -> Iterator[Finding]:
     """Calls that differ from a passing trace's, in any order. Late calls act; early ones mostly look."""
     mine, theirs = (
-        {step.call: step for step in side if step.kind in CALLS and not step.error} for side in (own, others)
+        {_gist(step): step for step in side if step.kind in CALLS and not step.error}
+        for side in (own, others)
     )
     extra = [step for call, step in mine.items() if call not in theirs]
     missed = {step.name: step for call, step in theirs.items() if call not in mine}
@@ -227,6 +229,14 @@ def _departures(own: Sequence[Step], others: Sequence[Step], answer: Step) -> It
     for step in reversed(extra):
         evidence = f"Where it passed, it never called {step.name}({shorten(step.arguments, 200)})"
         yield _at(step, "prompt or skill", f"Made an extra call to {step.name}", evidence, "hint")
+
+
+def _gist(step: Step) -> tuple[str, str]:
+    """A call without its free text, such as a summary, which is worded anew every time."""
+    arguments = parse_json(step.arguments)
+    if isinstance(arguments, dict):
+        arguments = {k: v for k, v in arguments.items() if not (isinstance(v, str) and len(v) > _FREE_TEXT)}
+    return step.name, canonical(arguments)
 
 
 def _differing(*arguments: str) -> list[str]:

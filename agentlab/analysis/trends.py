@@ -28,6 +28,13 @@ Plot = Literal["scores", "errors", "latency", "cost", "traffic"]
 
 PERIODS = {"minute": "1m", "hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 
+_SCORES: dict[str, Any] = {
+    "name": pl.String,
+    "source": pl.String,
+    "boolean": pl.Boolean,
+    **dict.fromkeys(("mean", "low", "high"), pl.Float64),
+    **dict.fromkeys(("n", "errors"), pl.Int64),
+}
 _FAILED = pl.col("state") == "ERROR"
 _TIMES = pl.col("duration_ms").filter(pl.col("state") == "OK")
 _COSTED = pl.col("cost").is_not_null()
@@ -79,12 +86,11 @@ class Trends(Shown):
     def __init__(
         self, store: Store, traces: pl.DataFrame, by: str | None = None, scope: str | None = None
     ) -> None:
-        self.store, self.traces, self.scope = store, traces, scope
+        self.store, self.scope = store, scope
+        self.traces = traces if "cluster" in traces else traces.with_columns(cluster=_related(store, traces))
         self.by = by or _natural_period(traces)
-        rows = traces.with_columns(key=_key(traces, self.by), cluster=_related(store, traces))
-        self._rows = rows.sort(
-            "request_time" if self.by in ("version", "run_name") else "key", nulls_last=True
-        )
+        order = "request_time" if self.by in ("version", "run_name") else "key"
+        self._rows = self.traces.with_columns(key=_key(traces, self.by)).sort(order, nulls_last=True)
 
     @cached_property
     def frame(self) -> pl.DataFrame:
@@ -92,7 +98,7 @@ class Trends(Shown):
 
         Latency is that of traces that ended well. `total_cost` is null if a trace with tokens has no price.
         """
-        rates = [_estimate(rows, _FAILED.cast(pl.Float64), (0, 1)) for _, rows in self._groups(finished=True)]
+        rates = [_estimate(rows, _FAILED, (0, 1)) for _, rows in self._groups(finished=True)]
         unpriced = (pl.col("tokens").is_not_null() & ~_COSTED).any()
         totals = self._rows.group_by("key", maintain_order=True).agg(
             pl.len().cast(pl.Int64).alias("n"),
@@ -107,28 +113,30 @@ class Trends(Shown):
 
     @cached_property
     def scores(self) -> pl.DataFrame:
-        """The mean and interval of each boolean or numeric score, and apart from them of human feedback."""
-        found = [
-            (key, field.name, source, field.dtype == pl.Boolean, *mean)
-            for key, rows in self._groups()
-            for source in ("scores", "feedback")
-            for field in getattr(rows.schema[source], "fields", ())
-            if field.dtype == pl.Boolean or field.dtype.is_numeric()
-            if (
-                mean := _estimate(
-                    rows, pl.col(source).struct[field.name], (0, 1) if field.dtype == pl.Boolean else None
-                )
-            ).n
-        ]
-        schema: dict[str, Any] = {
-            self.column: self._rows.schema["key"],
-            "name": pl.String,
-            "source": pl.String,
-            "boolean": pl.Boolean,
+        """The mean and interval of each boolean or numeric score, and apart from them of human feedback.
+
+        `errors` counts the traces that a scorer failed on, which are left out of its mean.
+        """
+        failures = self.store.assessment_frame("error is not null and source != 'human' and span_id is null")
+        failed = {
+            name: set(own["trace_id"]) for (name,), own in failures.group_by("name", maintain_order=True)
         }
-        return pl.DataFrame(
-            found, schema | dict.fromkeys(("mean", "low", "high"), pl.Float64) | {"n": pl.Int64}, orient="row"
-        )
+        # A scorer that has only ever failed has no column, and must not go unmentioned.
+        labels = {("scores", name): (pl.lit(None), True) for name in failed} | {
+            (source, field.name): (pl.col(source).struct[field.name], field.dtype == pl.Boolean)
+            for source in ("scores", "feedback")
+            for field in getattr(self.traces.schema[source], "fields", ())
+            if field.dtype == pl.Boolean or field.dtype.is_numeric()
+        }
+        found = []
+        for key, rows in self._groups():
+            for (source, name), (value, boolean) in labels.items():
+                mean = _estimate(rows, value, (0, 1) if boolean else None)
+                tried = failed.get(name) if source == "scores" else None
+                errors = len(tried.intersection(rows.filter(value.is_null())["trace_id"])) if tried else 0
+                if mean.n or errors:
+                    found.append((key, name, source, boolean, *mean, errors))
+        return pl.DataFrame(found, {self.column: self._rows.schema["key"], **_SCORES}, orient="row")
 
     @property
     def column(self) -> str:
@@ -139,6 +147,12 @@ class Trends(Shown):
     def total(self) -> "Trends":
         """The same figures over all of the traces together."""
         return Trends(self.store, self.traces.with_columns(all=pl.lit("all")), "all")
+
+    def error_rates_by_half(self) -> tuple[stats.Estimate, stats.Estimate]:
+        """The error rate of the earlier half of the finished traces, and of the later half."""
+        rows = self.traces.filter(pl.col("state") != "IN_PROGRESS").sort("request_time")
+        half = rows.height // 2
+        return _estimate(rows[:half], _FAILED, (0, 1)), _estimate(rows[half:], _FAILED, (0, 1))
 
     def causes(self, *, model: "Model | None" = None) -> Diagnosis:
         return diagnose_traces(self.store, failed_traces(self.traces), model=model)
@@ -161,7 +175,7 @@ class Trends(Shown):
         return tables.write(sheets if Path(path).suffix.lower() == ".xlsx" else self.frame, path)
 
     def _groups(self, *, finished: bool = False) -> Iterator[tuple[Any, pl.DataFrame]]:
-        slim = self._rows.select("key", "cluster", "state", "scores", "feedback")
+        slim = self._rows.select("key", "trace_id", "cluster", "state", "scores", "feedback")
         for (key,), rows in slim.group_by("key", maintain_order=True):
             yield key, rows.filter(pl.col("state") != "IN_PROGRESS") if finished else rows
 
@@ -172,7 +186,7 @@ class Trends(Shown):
 
 
 def _estimate(rows: pl.DataFrame, value: pl.Expr, bounds: stats.Bounds | None) -> stats.Estimate:
-    values = rows.select(value.cast(pl.Float64)).to_series().to_numpy()
+    values = rows.with_columns(value=value.cast(pl.Float64))["value"].to_numpy()
     return stats.mean_interval(values, clusters=rows["cluster"], bounds=bounds)
 
 

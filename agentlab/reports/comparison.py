@@ -31,13 +31,11 @@ def overview(diff: Comparison) -> list[Block]:
         blocks += [wording.verdict(diff, pair), _scores(pair, _shown(diff.rows, pair))]
         blocks += _taught(diff, pair)
         blocks.append(_usage(diff, pair))
-    resolved = "; ".join(
-        f"{row['version']} is the run {row['name']!r}" for row in diff.runs.iter_rows(named=True)
-    )
+    runs = diff.runs.select("version", "run_id", "name").rows()
     return [
         *blocks,
         *(Text(note, "note") for note in wording.crashes(diff) + wording.notes(diff)),
-        Text(f"{resolved}.", "aside"),
+        *(Text(f"{label} is the run {name!r}, id {run_id}.", "aside") for label, run_id, name in runs),
     ]
 
 
@@ -171,29 +169,26 @@ def _usage(diff: Comparison, pair: Contrast) -> Table:
 def _tiles(diff: Comparison, pair: Contrast) -> Tiles:
     tiles = []
     for row in _shown(diff.rows, pair)[:1]:
-        value, change = wording.formats(row.measure)
-        moved = f"{value(row.baseline)} → {value(row.candidate)}"
-        tiles.append(Tile(wording.title(row.measure), moved, numbers.signed(row.change.delta, change)))
-        if row.fixed is not None and row.broken is not None:
-            tiles.append(
-                Tile("Fixed", f"{row.fixed:,}", "failed before, pass now", "good" if row.fixed else "plain")
-            )
-            tiles.append(
-                Tile("Broken", f"{row.broken:,}", "passed before, fail now", "bad" if row.broken else "plain")
-            )
-        if row.flaky:
-            tiles.append(Tile("Flaky", f"{row.flaky:,}", "pass only in some trials", "warn"))
+        value = wording.formats(row.measure)[0]
+        tiles.append(Tile(wording.title(row.measure), value(row.candidate), f"from {value(row.baseline)}"))
+        counts = {"fixed": (row.fixed, "now pass"), "broken": (row.broken, "now fail")}
+        counts["flaky"] = row.flaky or None, "vary by trial"
+        tiles += [
+            Tile(change.capitalize(), f"{count:,}", note, cases.TONES[change] if count else "plain")
+            for change, (count, note) in counts.items()
+            if count is not None
+        ]
     before, after = (side.totals["crashes"] for side in (pair.baseline, pair.candidate))
     if before or after:
         tiles.append(
             Tile(
-                "Crashes", f"{before:,} → {after:,}", "count as failed", "bad" if after > before else "plain"
+                "Crashes, as failures", f"{after:,}", f"from {before:,}", "bad" if after > before else "plain"
             )
         )
     # Cost says more than tokens, so it takes their place where it is known.
     usage = [row for row in _usage(diff, pair).rows if row[3] != numbers.UNKNOWN]
-    for title, old, new, by, *_ in usage[::2] if len(usage) == 3 else usage:
-        tiles.append(Tile(str(title), f"{old} → {new}", str(by)))
+    for title, old, new, *_ in usage[::2] if len(usage) == 3 else usage:
+        tiles.append(Tile(str(title), str(new), f"from {old}"))
     return Tiles(tiles)
 
 

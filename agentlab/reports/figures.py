@@ -13,6 +13,7 @@ TONES = {"good": "#0f9466", "bad": "#dc3d43", "warn": "#d18a00", "plain": "#6474
 PALETTE = ("#2f6fde", "#e07b28", "#8659d6", "#12a5a5", "#d6569b", "#7d8f2a")
 BASELINE = "#94a0b2"
 
+_LINE = 25  # pixels for a dot and the text above it
 _GRID = "#e6e9ee"
 _AXIS = {
     "gridcolor": _GRID,
@@ -78,25 +79,20 @@ def intervals(title: str, series: Sequence[Series], *, changes: bool = False) ->
     for point in (point for one in series for point in one.points if point.value is not None):
         places = panels.setdefault(point.bounds or point.at, [])
         places += [] if point.at in places else [point.at]
-    row_height = 16 + 22 * len(series)
+    row_height = 14 + _LINE * len(series)
     height = sum(len(places) * row_height + 40 for places in panels.values()) or 40
-    data, layout, top = list[dict[str, Any]](), dict[str, Any](), height
+    data: list[dict[str, Any]] = []
+    layout: dict[str, Any] = {"showlegend": len(series) > 1}
+    named, top = set[int](), height
     for number, (scale, places) in enumerate(panels.items(), 1):
+        axes = {"xaxis": f"x{number}", "yaxis": f"y{number}"}
         for at, one in enumerate(series):
-            points = [p for p in one.points if p.value is not None and (p.bounds or p.at) == scale]
-            rows = [
-                places.index(p.at) + (at + 0.25 - (len(series) - 1) / 2) * 22 / row_height for p in points
-            ]
-            data += [
-                _trace(one, [point], at, across=[row])
-                | {"xaxis": f"x{number}", "yaxis": f"y{number}", "legendgroup": at}
-                | {
-                    "showlegend": len(series) > 1
-                    and not any(t["legendgroup"] == at for t in data)
-                    and not index
-                }
-                for index, (point, row) in enumerate(zip(points, rows, strict=True))
-            ]
+            offset = (at + 0.25 - (len(series) - 1) / 2) * _LINE / row_height
+            # A trace for each point, because one trace has one colour of whisker.
+            for point in (p for p in one.points if p.value is not None and (p.bounds or p.at) == scale):
+                trace = _trace(one, [point], at, across=[places.index(point.at) + offset])
+                data.append(trace | axes | {"legendgroup": at, "showlegend": at not in named})
+                named.add(at)
         bottom = top - len(places) * row_height
         layout[f"yaxis{number}"] = {
             "domain": [(bottom - 40) / (height - 40), (top - 40) / (height - 40)],
@@ -105,6 +101,11 @@ def intervals(title: str, series: Sequence[Series], *, changes: bool = False) ->
             "ticktext": [_label(place) for place in places],
             "range": [len(places) - 0.5, -0.5],
             "anchor": f"x{number}",
+            "minor": {
+                "tickvals": [at + 0.5 for at in range(len(places))],
+                "showgrid": True,
+                "gridcolor": _GRID,
+            },
         }
         layout[f"xaxis{number}"] = {"anchor": f"y{number}", **_scale(scale, changes)}
         top = bottom - 40

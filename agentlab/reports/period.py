@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
+from agentlab import stats
 from agentlab.analysis import numbers
 from agentlab.analysis.causes import diagnose_traces, failed_traces
 from agentlab.analysis.trends import Plot, Trends
@@ -24,7 +25,13 @@ _TIMES = {"minute": "%Y-%m-%d %H:%M", "hour": "%Y-%m-%d %H:%M", "month": "%Y-%m"
 
 
 def overview(trends: Trends) -> list[Block]:
-    return [_verdict(trends), *_table(trends), *_mixed(trends)]
+    if trends.traces.is_empty():
+        return [Verdict("No traces match")]
+    return [
+        Verdict(f"{numbers.count(trends.traces.height, 'trace')}, by {trends.by}"),
+        *_table(trends),
+        *_notes(trends),
+    ]
 
 
 def report(trends: Trends, model: "Model | None") -> Page:
@@ -39,7 +46,7 @@ def report(trends: Trends, model: "Model | None") -> Page:
     blocks = [
         _verdict(trends),
         _tiles(total),
-        *_mixed(trends),
+        *_notes(trends),
         Section("Quality", [_scores(trends), *_score_charts(trends)] if trends.scores.height else []),
         Section(
             "Traffic and errors",
@@ -108,8 +115,8 @@ def _score_figure(trends: Trends, scores: pl.DataFrame) -> "Figure":
         figures.Series(
             _name(name, source),
             [
-                figures.Point(key, mean, low, high, f"{_show(boolean)(mean)} of {n:,}")
-                for key, *_, boolean, mean, low, high, n in rows.iter_rows()
+                figures.Point(key, mean, low, high, f"{_show(boolean)(mean)} (n={n:,})")
+                for key, *_, boolean, mean, low, high, n, _ in rows.iter_rows()
             ],
         )
         for (name, source), rows in scores.group_by("name", "source", maintain_order=True)
@@ -133,26 +140,38 @@ def _dates(trends: Trends) -> str:
 
 
 def _verdict(trends: Trends) -> Verdict:
-    if trends.traces.is_empty():
-        return Verdict("No traces match")
     total = trends.total.frame.row(0, named=True)
-    headline = (
-        f"{numbers.percent(total['error_rate'])} of {numbers.count(total['n'], 'trace')} ended in an error"
+    rate, interval = (
+        numbers.percent(total["error_rate"]),
+        numbers.span(total["error_low"], total["error_high"]),
     )
-    detail = [
-        f"The true error rate is likely within {numbers.span(total['error_low'], total['error_high'])}."
-    ]
-    rates = trends.total.scores.filter("boolean").sort("mean")
-    for _, name, source, _, mean, low, high, n in rates.head(1).iter_rows():
+    detail = [f"The underlying rate is likely within {interval}."]
+    earlier, later = trends.error_rates_by_half()
+    _, least, most, _ = stats.difference(earlier, later)
+    rose, fell = (least or 0) > 0, (most or 0) < 0
+    if rose or fell:
+        detail = [
+            f"The rate {'rose' if rose else 'fell'} from {numbers.percent(earlier.value)} in the earlier "
+            f"half of the traces to {numbers.percent(later.value)} in the later half, which is more than chance."
+        ]
+    rates = trends.total.scores.filter("boolean").drop_nulls("mean").sort("mean")
+    for _, name, source, _, mean, low, high, n, _ in rates.head(1).iter_rows():
         which = f"The lowest score, {_name(name, source)}," if rates.height > 1 else _name(name, source)
         detail.append(f"{which} passes {numbers.percent(mean)} of {n:,} ({numbers.span(low, high)}).")
-    return Verdict(headline, " ".join(detail))
+    headline = f"{rate} of {numbers.count(total['n'], 'trace')} ended in an error"
+    return Verdict(headline, " ".join(detail), "warn" if rose else "plain")
 
 
-def _mixed(trends: Trends) -> list[Block]:
-    evaluated = trends.traces["run_id"].count()
-    note = f'{evaluated:,} of these traces come from evaluations; where="run_id is null" leaves them out.'
-    return [Text(note, "note")] if 0 < evaluated < trends.traces.height else []
+def _notes(trends: Trends) -> list[Block]:
+    errors = (
+        trends.scores.filter(pl.col("errors") > 0).group_by("name", maintain_order=True).agg(pl.sum("errors"))
+    )
+    notes = [f"{name} failed to score {numbers.count(n, 'trace')}." for name, n in errors.iter_rows()]
+    if 0 < (evaluated := trends.traces["run_id"].count()) < trends.traces.height:
+        notes.append(
+            f'{evaluated:,} of these traces come from evaluations; where="run_id is null" leaves them out.'
+        )
+    return [Text(note, "note") for note in notes]
 
 
 def _tiles(total: dict[str, Any]) -> Tiles:
@@ -188,7 +207,7 @@ def _tiles(total: dict[str, Any]) -> Tiles:
 def _scores(trends: Trends) -> Table:
     rows = [
         [_name(name, source), _show(boolean)(mean), numbers.span(low, high, _show(boolean)), f"{n:,}"]
-        for _, name, source, boolean, mean, low, high, n in trends.total.scores.iter_rows()
+        for _, name, source, boolean, mean, low, high, n, _ in trends.total.scores.iter_rows()
     ]
     return Table(["", "Mean", "95% interval", "Traces scored"], rows, range(1, 4))
 
@@ -208,7 +227,8 @@ def _table(trends: Trends) -> list[Block]:
     }
     for (name, source), rows in trends.scores.group_by("name", "source", maintain_order=True):
         means = {
-            key: f"{_show(boolean)(mean)} of {n:,}" for key, *_, boolean, mean, _, _, n in rows.iter_rows()
+            key: f"{_show(boolean)(mean)} (n={n:,})"
+            for key, *_, boolean, mean, _, _, n, _ in rows.iter_rows()
         }
         columns[f" {_name(name, source)}"] = [means.get(key, numbers.UNKNOWN) for key in frame[trends.column]]
     keys = [

@@ -37,7 +37,9 @@ def verdict(diff: Comparison, pair: Contrast) -> Verdict:
     moved = {word: [row for row in rows if row.verdict == word] for word in ("worse", "better")}
     lead = rows[0]
     sentences = [_movement(lead)]
-    others = {word: [title(r.measure) for r in found if r.test != lead.test] for word, found in moved.items()}
+    others = {
+        word: [_named(r.measure) for r in found if r.test != lead.test] for word, found in moved.items()
+    }
     sentences += [
         f"It is {'also ' if lead.verdict == word else ''}{word} on {', '.join(found)}."
         for word, found in others.items()
@@ -95,6 +97,10 @@ def scorer_errors(run: Run, label: str) -> list[str]:
         + shorten(error, 120)
         for name, n, error in errors.iter_rows()
     ]
+
+
+def _named(measure: Measure) -> str:
+    return measure.name if measure.scorer else title(measure).lower()
 
 
 def _movement(row: Row) -> str:

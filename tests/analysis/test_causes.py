@@ -60,6 +60,13 @@ PRICE, DOWN = ("price", {"disk": "d-100"}, 5), ("price", {"disk": "d-100"}, "Err
             "price gave another result",
         ),
         (trace(), {"passing": trace(PRICE)}, "prompt or skill", "answer", "Left out a call to price"),
+        (
+            trace(("note", {"text": "so " * 50}, "")),
+            {"passing": trace(("note", {"text": "and " * 50}, ""))},
+            None,
+            "answer",
+            "No sign in the trace",
+        ),
         (trace(DOWN, PRICE), {}, None, "answer", "No sign in the trace"),
         (trace(DOWN), {"passing": trace(DOWN)}, None, "answer", "No sign in the trace"),
     ],

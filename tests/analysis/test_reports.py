@@ -87,3 +87,21 @@ def test_a_period_report_leaves_out_evaluations(lab, tmp_path):
 def test_a_report_never_overwrites_another_kind_of_file(diff, tmp_path):
     with pytest.raises(al.InputError, match=r"end the name in \.html"):
         diff.report(tmp_path / "cases.xlsx")
+
+
+def test_a_period_report_says_when_errors_rose(lab, tmp_path):
+    lab.store.add_spans(
+        [
+            al.Span(
+                trace_id=str(at),
+                span_id="1",
+                name="chat",
+                start_ns=at * 10**9,
+                state="ERROR" if at >= 30 else "OK",
+            )
+            for at in range(40)
+        ]
+    )
+    assert "rose from 0% in the earlier half of the traces to 50%" in page_text(
+        lab.report(tmp_path / "week.html")
+    )

@@ -90,3 +90,13 @@ def test_an_empty_period_says_so(lab, tmp_path):
     load(lab, "v1", "1")
     with pytest.raises(al.InputError, match="No trace matches"):
         lab.report(tmp_path / "week.html")
+
+
+def test_a_scorers_errors_are_counted_even_if_it_never_worked(lab):
+    add_traffic(lab)
+    trace_id = lab.traces()["trace_id"][0]
+    lab.store.assessments.add([al.Assessment(trace_id=trace_id, name="safety", source="judge", error="away")])
+    assert lab.trends().scores.filter(name="safety").select("version", "mean", "n", "errors").rows() == [
+        ("v10", None, 0, 1)
+    ]
+    assert "safety failed to score 1 trace" in repr(lab.trends())
