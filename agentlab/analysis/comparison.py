@@ -13,7 +13,8 @@ from agentlab import tables
 from agentlab.analysis import measures
 from agentlab.analysis.causes import Diagnosis, diagnose_run
 from agentlab.analysis.contrast import Contrast, Row, frame, judged
-from agentlab.analysis.measures import OVERALL, PASSED, Measure
+from agentlab.analysis.measures import ANSWERED, OVERALL, PASSED, Measure
+from agentlab.analysis.pins import metrics
 from agentlab.analysis.shown import Shown
 from agentlab.analysis.sidebyside import CaseDiff, ConfigDiff, config_diff
 from agentlab.errors import InputError, NotFoundError
@@ -68,6 +69,10 @@ class Comparison(Shown):
             for run, name in zip(self.candidates, self.labels[1:], strict=True)
         ]
         self.measures = [PASSED, OVERALL, *measures.scorer_measures(*runs)]
+        # Numbers leave crashes out, so without a pass or fail to count them they are tested by themselves.
+        pass_fail = any(metric.pass_fail for run in runs for metric in metrics(run).values())
+        if not pass_fail and any(run.outcomes["error"].count() for run in runs):
+            self.measures.insert(2, ANSWERED)
         self.rows = judged([pair.row(measure) for pair in self.contrasts for measure in self.measures])
 
     @cached_property

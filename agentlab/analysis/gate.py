@@ -8,7 +8,7 @@ import polars as pl
 from agentlab import stats
 from agentlab.analysis import measures, numbers, pins
 from agentlab.analysis.comparison import Comparison, label
-from agentlab.analysis.measures import PASSED
+from agentlab.analysis.measures import OVERALL, PASSED
 from agentlab.analysis.shown import Shown
 from agentlab.errors import AgentlabError, InputError
 from agentlab.evaluation.policy import DEFAULT_VETOES
@@ -202,7 +202,11 @@ def _not_worse(diff: Comparison, margin: float, confident: bool) -> Iterator[Che
     yield Check(title, (low if confident else delta) >= -margin - _ROUNDING, detail)
     for measure, _, before, now, change, *_, verdict in diff.rows:
         scale = measure.bounds[1] - measure.bounds[0] if measure.bounds else abs(before or 0)
-        if measure.scorer and verdict == "worse" and (change.delta or 0) < -margin * scale - _ROUNDING:
+        if (
+            measure not in (PASSED, OVERALL)
+            and verdict == "worse"
+            and (change.delta or 0) < -margin * scale - _ROUNDING
+        ):
             show = numbers.number if measure.graded else numbers.percent
             fell = f"it fell from {show(before)} to {show(now)}, beyond chance and the margin"
             yield Check(f"{title} on {measure.name}", False, fell)

@@ -7,6 +7,7 @@ import polars as pl
 from agentlab import stats
 from agentlab.analysis.pins import metrics
 from agentlab.errors import InputError
+from agentlab.evaluation.frames import CRASHED
 from agentlab.evaluation.run import Run
 from agentlab.evaluation.score import Metric
 from agentlab.records.payload import to_text
@@ -21,22 +22,25 @@ class Measure(NamedTuple):
     bounds: stats.Bounds | None = (0, 1)
     graded: bool = False
     scorer: bool = False
+    boolean: bool = False
 
     @classmethod
     def of(cls, metric: Metric) -> "Measure":
         graded = metric.kind == "number"
-        return cls(metric.name, metric.range if graded else (0, 1), graded, scorer=True)
+        return cls(metric.name, metric.range if graded else (0, 1), graded, True, metric.kind == "boolean")
 
 
 PASSED = Measure("passed")
 OVERALL = Measure("overall", graded=True)
+ANSWERED = Measure("answered")
 
 
 def scorer_measures(*runs: Run) -> list[Measure]:
     """The scorers of any of the runs. Where they disagree on a scorer's kind, a number says more."""
     found: dict[str, Measure] = {}
     for metric in (metric for run in runs for metric in metrics(run).values()):
-        if metric.name not in found or metric.kind == "number":
+        held = found.get(metric.name)
+        if held is None or (metric.kind and not held.graded):
             found[metric.name] = Measure.of(metric)
     return list(found.values())
 
@@ -46,6 +50,11 @@ def per_case(run: Run, measure: Measure) -> pl.DataFrame:
     value, passes, errors = pl.col("value"), pl.col("passed"), pl.col("error").is_not_null()
     if measure.scorer:
         rows = run.scores.filter(pl.col("scorer") == measure.name)
+        if measure.boolean:  # a run that only crashed never learnt that the scorer passes or fails
+            failed = pl.when(pl.col("reason") == CRASHED).then(False)
+            value, passes = value.fill_null(failed.cast(pl.Float64)), passes.fill_null(failed)
+    elif measure == ANSWERED:
+        rows, value, passes, errors = run.outcomes, ~errors, pl.lit(None), pl.lit(False)
     elif measure.name in USAGE:
         # A crash is quick and cheap, which is no saving.
         rows = run.outcomes.filter(pl.col("error").is_null())

@@ -256,7 +256,12 @@ def _hints(own: Sequence[Step]) -> Iterator[Finding]:
     known: set[float] = set()
     for step in own:
         stated = _figures(step.result)
-        if step.kind in ("reply", "answer") and step.prompt and last:
+        if (
+            step.kind in ("reply", "answer")
+            and step.prompt
+            and last
+            and not step.result.startswith("sha256:")
+        ):
             # Small whole numbers are mostly counts and list markers.
             new = [n for n in stated if n not in known and (n >= 100 or not n.is_integer())]
             given = _figures(step.prompt) if new else {}

@@ -152,7 +152,7 @@ def _verdict(trends: Trends) -> Verdict:
     if rose or fell:
         detail = [
             f"The rate {'rose' if rose else 'fell'} from {numbers.percent(earlier.value)} in the earlier "
-            f"half of the traces to {numbers.percent(later.value)} in the later half, which is more than chance."
+            f"half of the traces to {numbers.percent(later.value)} in the later half, beyond chance."
         ]
     rates = trends.total.scores.filter("boolean").drop_nulls("mean").sort("mean")
     for _, name, source, _, mean, low, high, n, _ in rates.head(1).iter_rows():

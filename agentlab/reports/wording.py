@@ -5,7 +5,7 @@ import polars as pl
 from agentlab.analysis import numbers
 from agentlab.analysis.comparison import Comparison
 from agentlab.analysis.contrast import Contrast, Row
-from agentlab.analysis.measures import OVERALL, PASSED, Measure
+from agentlab.analysis.measures import ANSWERED, OVERALL, PASSED, Measure
 from agentlab.analysis.steps import shorten
 from agentlab.evaluation.run import Run
 from agentlab.reports.blocks import Verdict
@@ -13,7 +13,9 @@ from agentlab.reports.cases import TONES
 
 
 def title(measure: Measure) -> str:
-    return {PASSED: "Cases passed", OVERALL: "Overall score"}.get(measure, measure.name)
+    return {PASSED: "Cases passed", OVERALL: "Overall score", ANSWERED: "Answers without a crash"}.get(
+        measure, measure.name
+    )
 
 
 def formats(measure: Measure) -> tuple[numbers.Format, numbers.Format]:

@@ -248,3 +248,28 @@ def test_bad_requests_name_the_cause(lab):
         lab.compare(run, lab.evaluate(lambda question: "yes", CASES, [exact]))
     with pytest.raises(al.NotFoundError, match="no case 'nope'"):
         lab.compare(run, run).case("nope")
+
+
+def test_a_run_that_only_crashed_fails_its_scorers(lab):
+    before = lab.evaluate(lambda question: "yes", CASES, [exact], version="v1")
+    after = lab.evaluate(lambda question: 1 / 0, CASES, [exact], version="v2")
+    assert lab.compare(before, after).summary.select("candidate", "broken", "verdict").row(0) == (
+        0,
+        8,
+        "worse",
+    )
+
+
+def test_crashes_cannot_hide_behind_better_numbers(lab):
+    def size(answer):
+        return float(len(answer))
+
+    cases = [{"question": "q" * at} for at in range(1, 21)]
+    before = lab.evaluate(lambda question: question, cases, [size], version="v1")
+    after = lab.evaluate(
+        lambda question: question + "!" * (1 // (len(question) % 2)), cases, [size], version="v2"
+    )
+    diff = lab.compare(before, after)
+    assert (diff.summary["verdict"].item(), diff.verdict) == ("better", "unclear")
+    assert diff.overall.filter(measure="answered").select("candidate", "verdict").row(0) == (0.5, "worse")
+    assert "Answers without a crash went from 100% to 50%" in repr(diff)
