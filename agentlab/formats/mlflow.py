@@ -11,7 +11,7 @@ from agentlab.formats.conventions import add_tags, interpret, unwrap_mlflow
 from agentlab.formats.values import MAX_TIME, checked_json, hex_id, label, loads, nanoseconds, verdict
 from agentlab.records.assessment import Assessment
 from agentlab.records.messages import first
-from agentlab.records.span import Span, trace_key
+from agentlab.records.span import Nanoseconds, Span, trace_key
 from agentlab.records.summary import heads
 
 CARRIED = "agentlab.assessment"
@@ -142,9 +142,10 @@ def _span(wire: _Span, trace_id: str, batch: Batch) -> Span:
 
 
 def _event(event: dict[str, Any]) -> dict[str, Any]:
+    given = event.get("time_unix_nano") or nanoseconds(event.get("timestamp")) or 0  # version 2 mixes units
     return {
         "name": str(event["name"]),
-        "time_ns": nanoseconds(first(event, "time_unix_nano", "timestamp")),  # version 2 mixes units
+        "time_ns": msgspec.convert(given, Nanoseconds, strict=False),
         "attributes": dict(event.get("attributes") or {}),
     }
 

@@ -1,10 +1,11 @@
 """One form of chat message for every dialect: OpenAI, Anthropic, Gemini, LangChain, Vercel and GenAI."""
 
+import ast
 from typing import Any
 
 import msgspec
 
-from agentlab.records.payload import parse_json, to_text
+from agentlab.records.payload import from_json, parse_json, to_json, to_text
 
 _ROLES = {
     **dict.fromkeys(("system", "developer", "SystemMessage"), "system"),
@@ -26,6 +27,7 @@ _HOLDERS = (
     *("input", "output", "inputs", "kwargs", "data", "delta", "prompt"),
 )
 _MAX_DEPTH = 6
+_MAX_LITERAL = 100_000
 
 
 class ToolCall(msgspec.Struct):
@@ -69,6 +71,15 @@ def first(mapping: dict[str, Any], *keys: str) -> Any:
         if (value := mapping.get(key)) is not None:
             return value
     return None
+
+
+def literal(text: str) -> Any:
+    """The dict in text that was logged as `str(dict)`; other text is returned as it is. No code is run."""
+    try:
+        value = ast.literal_eval(text) if text.startswith("{'") and len(text) < _MAX_LITERAL else None
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return text
+    return from_json(to_json(value)) if isinstance(value, dict) else text
 
 
 def _chat(payload: Any, depth: int) -> list[Message] | None:
@@ -160,9 +171,11 @@ def _calls(item: dict[str, Any]) -> list[ToolCall]:
 def _call(call: dict[str, Any]) -> ToolCall:
     function = call["function"] if isinstance(call.get("function"), dict) else call
     arguments = first(function, "arguments", "args", "input")
+    if isinstance(arguments, str):
+        arguments = literal(arguments) if arguments.startswith("{'") else parse_json(arguments)
     return ToolCall(
         _optional(first(function, "name", "toolName")) or "tool",
-        parse_json(arguments) if isinstance(arguments, str) else arguments,
+        arguments,
         _optional(first(call, "call_id", "toolCallId", "id")),
     )
 

@@ -1,11 +1,10 @@
 """The question and the answer inside a payload, as a person would read them."""
 
-import ast
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentlab.records.messages import Message, as_messages
+from agentlab.records.messages import Message, as_messages, literal
 from agentlab.records.payload import to_text
 
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ _HISTORY_KEYS = ("history", "chat_history", "message_history")
 _CONTEXT_KEYS = frozenset((*_HISTORY_KEYS, "agent_config", "self", "cls", "config", "ctx"))
 _PROSE = re.compile(r"\S\s+\S|[\u3040-\u9fff]")
 _MAX_DEPTH = 8
-_MAX_REPR = 100_000
 
 
 def request_text(inputs: Any) -> str | None:
@@ -84,7 +82,7 @@ def _last_question(chat: list[Message]) -> int | None:
 
 def _read(value: Any, keys: tuple[str, ...], depth: int) -> str | None:
     if isinstance(value, str):
-        chat = as_messages(_literal(value)) if value.startswith("{'role': ") else None
+        chat = as_messages(literal(value)) if value.startswith("{'role': ") else None
         return _from_chat(chat, keys) if chat else to_text(value)
     if value is None:
         return None
@@ -146,11 +144,3 @@ def _from_chat(chat: list[Message], keys: tuple[str, ...]) -> str | None:
         if reply.content or reply.tool_calls:
             return reply.content or "\n".join(map(str, reply.tool_calls))
     return (chat[-1].content or None) if chat[-1].role == "tool" else None
-
-
-def _literal(text: str) -> Any:
-    """Some frameworks log `str(message)`. Only literals are evaluated."""
-    try:
-        return ast.literal_eval(text) if len(text) < _MAX_REPR else text
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return text

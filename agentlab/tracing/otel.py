@@ -1,10 +1,12 @@
 """Recording the spans of an application's own OpenTelemetry provider, in one tree with ours."""
 
+import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from opentelemetry import trace as api
@@ -21,27 +23,18 @@ from agentlab.tracing import live
 from agentlab.tracing.scope import Scope, current_scope, log, scope_var
 
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "cost")
+_FRAMES = 25
 _CLOCK_SLACK = 1_000_000  # frameworks round their times
-
-
-@dataclass(eq=False, slots=True)
-class _Open:
-    """An application's span that has started."""
-
-    span: Any
-    scope: Scope
-    outer: "_Open | None"
 
 
 @dataclass(slots=True)
 class _OpenTrace:
     """`calls` holds our own model spans that no span of the application has been matched to yet."""
 
-    spans: dict[int, _Open] = field(default_factory=dict)
+    spans: dict[int, Scope] = field(default_factory=dict)
     calls: list[Span] = field(default_factory=list)
 
 
-_newest: ContextVar[_Open | None] = ContextVar("agentlab_framework_span", default=None)
 _attached: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
@@ -58,45 +51,40 @@ class _Bridge(SpanProcessor):
         with self._lock:
             trace = self._traces.get(ids.trace_id)
             # A framework's callback may run on a thread of its own, outside the block that records.
-            parent = trace.spans.get(span.parent.span_id) if trace and span.parent else None
-            if parent and scope_var.get() is None:
-                scope = parent.scope
+            if trace and span.parent and scope_var.get() is None:
+                scope = trace.spans.get(span.parent.span_id, scope)
             if scope.sink is None:
                 return
-            opened = _Open(span, scope, _innermost())
-            self._traces.setdefault(ids.trace_id, _OpenTrace()).spans[ids.span_id] = opened
-        # These work by callbacks and never become the current span, yet what runs next is inside them.
-        if span.instrumentation_scope and "langchain" in span.instrumentation_scope.name:
-            _newest.set(opened)
-        scope.started(opened, lambda: _outline(span, scope))
+            self._traces.setdefault(ids.trace_id, _OpenTrace()).spans[ids.span_id] = scope
+        scope.started((ids.trace_id, ids.span_id), lambda: _outline(span, scope))
 
     def on_end(self, span: ReadableSpan) -> None:
         ids: Any = span.context
         with self._lock:
             trace = self._traces.get(ids.trace_id)
-            opened = trace.spans.pop(ids.span_id, None) if trace else None
-            if trace is None or opened is None:
+            scope = trace.spans.pop(ids.span_id, None) if trace else None
+            if trace is None or scope is None:
                 return
             if not trace.spans:
                 del self._traces[ids.trace_id]
         try:
-            record = _finished(span, opened.scope)
+            record = _finished(span, scope)
         except Exception:  # whatever its attributes hold, the application must carry on
             log.warning("agentlab kept the span %r without its attributes.", span.name, exc_info=True)
-            record = _ended(span, opened.scope)
+            record = _ended(span, scope)
             record.dropped += 1
         with self._lock:
             _count_once(record, trace.calls)
-        opened.scope.finished(opened, record)
+        scope.finished((ids.trace_id, ids.span_id), record)
 
     def parent(self, context: Context, scope: Scope) -> Context:
         """The context for a span of ours that starts now."""
-        opened = _innermost()
-        if opened is None or opened.scope.sink is not scope.sink:
+        span = _langchain_span() if self._traces else None
+        if span is None or getattr(api.get_current_span(context), "start_time", 0) > span.start_time:
             return context
-        if getattr(api.get_current_span(context), "start_time", 0) > opened.span.start_time:
-            return context
-        return api.set_span_in_context(opened.span, context)
+        trace = self._traces.get(span.context.trace_id)
+        its_scope = trace.spans.get(span.context.span_id) if trace else None
+        return api.set_span_in_context(span, context) if its_scope and its_scope.sink is scope.sink else context
 
     def finished(self, span: Span) -> None:
         """Note a span of ours."""
@@ -130,11 +118,21 @@ def attach(provider: Any = None) -> None:
         live.bridges.append(_bridge)
 
 
-def _innermost() -> _Open | None:
-    opened = _newest.get()
-    while opened and not opened.span.is_recording():
-        opened = opened.outer
-    return opened
+def _langchain_span() -> Any:
+    """The span of the LangChain step that is running. It works by callbacks, and makes none current."""
+    instrumentation = sys.modules.get("openinference.instrumentation.langchain")
+    if instrumentation is None:
+        return None
+    try:
+        # A model's run, unlike a node's or a tool's, is in no context variable: only on the stack.
+        for frame, _ in islice(traceback.walk_stack(sys._getframe()), _FRAMES):
+            is_model = frame.f_globals.get("__name__", "").startswith("langchain_core.language_models")
+            if is_model and (run := frame.f_locals.get("run_manager")):
+                return instrumentation.LangChainInstrumentor().get_span(run.run_id)
+        return instrumentation.get_current_span()
+    except Exception:  # another version of either library must not break the application
+        log.debug("Could not find LangChain's current span.", exc_info=True)
+        return None
 
 
 def _outline(span: Any, scope: Scope) -> Span:

@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import subprocess
 import sys
 
@@ -10,6 +11,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import agentlab as al
 from tests.support.endpoint import Endpoint, Say
 from tests.support.wire import only_trace, usage
+
+
+@pytest.fixture(autouse=True)
+def no_uploads(monkeypatch):
+    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"):
+        monkeypatch.setenv(name, "false")
 
 
 @pytest.fixture
@@ -178,9 +185,7 @@ def sdk_agent(url, provider, mode):
 
 
 @pytest.fixture(params=["langgraph sync", "langgraph async", "langgraph stream", "sdk async"])
-def framework_agent(request, lab, provider, monkeypatch):
-    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"):
-        monkeypatch.setenv(name, "false")
+def framework_agent(request, lab, provider):
     framework, mode = request.param.split()
     with Endpoint(respond=respond) as endpoint:
         agent, instrumentor = {"langgraph": langgraph_agent, "sdk": sdk_agent}[framework](
@@ -189,6 +194,25 @@ def framework_agent(request, lab, provider, monkeypatch):
         lab.attach(provider)
         yield agent
         instrumentor.uninstrument()
+
+
+def test_concurrent_bare_model_calls_each_make_one_trace(lab, provider):
+    from langchain_openai import ChatOpenAI
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+
+    def by_length(request):
+        return Say("ok", usage=(len(request["messages"][0]["content"]), 1))
+
+    lab.attach(provider)
+    LangChainInstrumentor().instrument(tracer_provider=provider)
+    try:
+        with Endpoint(respond=by_length) as endpoint:
+            model = ChatOpenAI(model="m", base_url=endpoint.url, api_key="none")
+            asyncio.run(model.abatch(["a", "bb", "ccc"]))
+    finally:
+        LangChainInstrumentor().uninstrument()
+    rows = lab.traces().select("request", "input_tokens", "span_count").rows()
+    assert sorted(rows) == [("a", 1, 2), ("bb", 2, 2), ("ccc", 3, 2)]
 
 
 def assert_one_whole_tree(trace, question):
@@ -201,7 +225,7 @@ def assert_one_whole_tree(trace, question):
 
 def test_a_framework_s_agent_called_directly(lab, framework_agent, exported):
     result = framework_agent("How big is d1?")
-    answer = asyncio.run(result) if asyncio.iscoroutine(result) else "".join(result)
+    answer = asyncio.run(result) if inspect.iscoroutine(result) else "".join(result)
     assert answer == "It has 40 GiB."
     assert_one_whole_tree(only_trace(lab), "How big is d1?")
     assert "size" in [span.name for span in exported.get_finished_spans()]
@@ -216,9 +240,9 @@ def test_a_framework_s_agent_in_evaluate(lab, framework_agent):
         assert_one_whole_tree(lab.get_trace(trace_id), question)
 
 
-def test_a_framework_s_agent_in_a_conversation(lab, framework_agent):
-    conversation = lab.agent("storage", framework_agent).conversation()
+def test_a_framework_s_agent_in_chat(lab, framework_agent):
+    chat = al.widgets.Chat(lab.agent("storage", framework_agent))
     for question in ("How big is d1?", "And d2?"):
-        conversation.send(question).wait()
+        chat.ask(question).wait()
     assert lab.sessions()["traces"].to_list() == [2]
     assert_one_whole_tree(lab.get_trace(lab.traces()["trace_id"][0]), "And d2?")

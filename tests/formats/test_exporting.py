@@ -78,16 +78,7 @@ def test_a_sheet_stands_in_for_a_trace_and_never_doubles_it(lab, other, tmp_path
     lab.store.assessments.add([Assessment(trace_id="t0", name="grade", value=0.1 + 0.2, source="judge")])
     sheet = lab.export(tmp_path / name)
     other.load(sheet)
-    columns = [
-        "trace_id",
-        "request",
-        "response",
-        "tokens",
-        "duration_ms",
-        "request_time",
-        "state",
-        "feedback",
-    ]
+    columns = pl.exclude("span_count", "scores")
     assert other.traces().select(columns).equals(lab.traces().select(columns))
     other.load(lab.export(tmp_path / "t.jsonl"))
     assert other.get_trace("t0").spans == lab.get_trace("t0").spans

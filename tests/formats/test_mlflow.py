@@ -156,9 +156,8 @@ mlflow.log_feedback(trace_id=old, name="rating", value=7)
 second = lab.load_mlflow("support", client=client)
 report["live"] = [first.traces, second.traces, second.assessments, client.fetched, lab.traces()["request"][0]]
 frame, objects = mlflow.search_traces(), mlflow.search_traces(return_type="list")
-report["frames"] = [
-    al.Lab(f"frame{n}").load(source).traces for n, source in enumerate([frame, frame.drop(columns="trace"), objects])
-]
+sources = [frame, frame.drop(columns="trace"), objects]
+report["frames"] = [al.Lab(f"frame{n}").load(source).traces for n, source in enumerate(sources)]
 
 with lab.record(version="v2", session_id="s1"), al.span("agent", inputs={"question": "多大"}) as root:
     with al.span("chat", kind="llm") as call:
@@ -170,8 +169,8 @@ for number, value in enumerate([7, 7.5, "7", False, 0]):
 back = Trace.from_json(lab.export("out.jsonl", where="version = 'v2'").path.read_text("utf-8"))
 report["read back"] = [
     back.info.trace_id == "tr-" + root.trace_id, back.data.spans[0].inputs, back.data.spans[1].span_type,
-    back.data.spans[1].parent_id == root.span_id, back.info.token_usage["total_tokens"], back.info.tags["version"],
-    [a.value for a in back.info.assessments],
+    back.data.spans[1].parent_id == root.span_id, back.info.token_usage["total_tokens"],
+    back.info.tags["version"], [a.value for a in back.info.assessments],
 ]
 again = al.Lab("again")
 again.load([back])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import agentlab as al
@@ -86,7 +86,8 @@ assessments = st.builds(
 )
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+# No shrinking: each example makes five labs.
+@settings(max_examples=25, phases=[Phase.generate], deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.lists(spans, min_size=1, max_size=6), st.lists(assessments, max_size=3))
 def test_export_then_load_is_the_identity(stored, labels):
     with tempfile.TemporaryDirectory() as folder, al.Lab(Path(folder, "lab")) as lab:

@@ -78,6 +78,12 @@ def test_every_dialect_gives_the_same_chat(dialect):
     assert request_text(DIALECTS[dialect]) == "How big?"
 
 
+def test_arguments_logged_as_a_python_dict_are_decoded():
+    call = {"function": {"name": "size", "arguments": "{'disk': 'd1', 'exact': True}"}}
+    [message] = as_messages({"role": "assistant", "tool_calls": [call]})
+    assert message.tool_calls[0].arguments == {"disk": "d1", "exact": True}
+
+
 def test_images_and_reasoning_are_kept_apart_from_the_text():
     parts = [
         {"type": "thinking", "thinking": "Look first."},

@@ -53,7 +53,7 @@ def test_the_real_exporter(lab, compression):
 
 def test_what_is_acknowledged_is_on_disk_and_a_retry_adds_nothing(lab, receiver):
     assert post(receiver) == post(receiver, iter([BODY[:9], BODY[9:]])) == (200, b"{}")
-    count = "import sys, agentlab; print(len(agentlab.Lab(sys.argv[1], read_only=True).get_trace(sys.argv[2]).spans))"
+    count = "import sys, agentlab; print(len(agentlab.Lab(sys.argv[1]).get_trace(sys.argv[2]).spans))"
     assert subprocess.check_output([sys.executable, "-c", count, lab.path, TRACE], text=True).strip() == "1"
 
 
