@@ -1,5 +1,7 @@
 """Named sets of cases, in immutable versions."""
 
+import hashlib
+import html
 import os
 import time
 import warnings
@@ -15,6 +17,7 @@ from agentlab import tables
 from agentlab.errors import AgentlabWarning, InputError, NotFoundError
 from agentlab.evaluation.case import Case
 from agentlab.evaluation.rows import COVERAGE_TAGS, by_id, merged, read_cases, select, to_frame
+from agentlab.fingerprint import digest
 from agentlab.records.span import utc
 
 if TYPE_CHECKING:
@@ -33,6 +36,7 @@ class DatasetVersion(msgspec.Struct, kw_only=True):
     Attributes:
         files: The digests of the files that hold its rows. Versions share the files that did not change.
         source: The same for the rows last given to `lab.dataset`, which tells later edits from them.
+        source_hash: A hash of the file that those came from, which spares reading it again.
     """
 
     name: str
@@ -41,6 +45,7 @@ class DatasetVersion(msgspec.Struct, kw_only=True):
     cases: int
     files: list[str]
     source: list[str]
+    source_hash: str | None = None
     created_ns: int = msgspec.field(default_factory=time.time_ns)
 
 
@@ -81,11 +86,13 @@ class Dataset:
         """Make a dataset hold these cases, and keep what was added, edited or removed since the last time."""
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"The dataset's name is {name!r:.80}; give a name first, then the cases.")
+        held, source_hash = _versions(store, name), _file_hash(source, options)
+        if held and source_hash and held[-1].source_hash == source_hash:
+            return cls(store, name)
         rows = read_cases(source, **options)
         if not rows and not isinstance(source, list):
             raise InputError(f"There are no cases in {source!r:.80}; it needs a header and a row below it.")
         _report_alternatives(rows)
-        held = _versions(store, name)
         if held and load_rows(store, held[-1].source) == rows:
             return cls(store, name)
         files = save_rows(store, rows)
@@ -101,7 +108,7 @@ class Dataset:
             }
 
         note = f"Read from {Path(source).name}" if isinstance(source, str | os.PathLike) else "Given"
-        return cls(store, name, _commit(store, name, note, merge, files))
+        return cls(store, name, _commit(store, name, note, merge, (files, source_hash)))
 
     @property
     def name(self) -> str:
@@ -266,8 +273,6 @@ class Dataset:
         return f"Dataset({self.name!r}, version={self.version}, cases={len(self)})"
 
     def _repr_html_(self) -> str:
-        import html
-
         first = to_frame(load_rows(self.store, self.info.files[:1])[:10])
         title = f"<b>{html.escape(self.name)}</b>, version {self.version}: {len(self):,} cases"
         return f"<p>{title}</p>{first._repr_html_()}"
@@ -281,7 +286,7 @@ def _commit(
     name: str,
     note: str,
     edit: Callable[[Groups, DatasetVersion | None], Groups],
-    source: list[str] | None = None,
+    source: tuple[list[str], str | None] | None = None,
 ) -> int:
     """Apply an edit to the newest version, and return the number of the version that results."""
     store.check_writable()
@@ -290,12 +295,18 @@ def _commit(
         newest = held[-1] if held else None
         groups = edit(by_id(load_rows(store, newest.files)) if newest else {}, newest)
         files = save_rows(store, [row for rows in groups.values() for row in rows])
-        declared = newest.source if newest and source is None else source or []
+        declared, source_hash = source or ((newest.source, newest.source_hash) if newest else ([], None))
         if newest and (files, declared) == (newest.files, newest.source):
             return newest.number
         cases = sum(map(bool, groups.values()))
         version = DatasetVersion(
-            name=name, number=len(held) + 1, note=note, cases=cases, files=files, source=declared
+            name=name,
+            number=len(held) + 1,
+            note=note,
+            cases=cases,
+            files=files,
+            source=declared,
+            source_hash=source_hash,
         )
         # The slow part is done outside the transaction, and again if someone else got in first.
         with store.transaction():
@@ -303,6 +314,14 @@ def _commit(
                 table = store.table("datasets", DatasetVersion, mask=False)
                 table.put(f"{name}/{version.number}", version, group=name)
                 return version.number
+
+
+def _file_hash(source: Any, options: dict[str, Any]) -> str | None:
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path is None or not os.path.isfile(path) or path.stat().st_size > tables.MAX_BYTES:  # noqa: PTH113
+        return None
+    with path.open("rb") as file:
+        return digest([hashlib.file_digest(file, "sha256").hexdigest(), options])
 
 
 def _keep_ids(rows: Iterable[Case], current: Groups) -> Iterator[Case]:

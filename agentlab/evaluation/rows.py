@@ -145,7 +145,7 @@ def _flat(case: Case) -> dict[str, Any]:
     if tags:
         row["tags"] = tags
     own = row.pop("columns", {})
-    return row | {f"{name} (own)" if name in ("question", "expected") else name: own[name] for name in own}
+    return row | {f"own_{name}" if name in ("question", "expected") else name: own[name] for name in own}
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:

@@ -46,7 +46,7 @@ def read(
         return _from_records("The frame", frame_rows(source))
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 - `is_file` raises on long text that is no path
             raise InputError(f"There is no file {str(path)[:200]!r}; the current folder is {Path.cwd()}.")
         _check_size(path.name, path.stat().st_size)
         return _from_bytes(path.name, path.read_bytes(), headers, sheet, encoding)

@@ -60,6 +60,7 @@ def test_expected_wins_over_an_old_answer_which_stays_a_column(lab):
         ([{"question": "q", "history": [{"content": "x"}]}], "has no role"),
         ([{"case_id": 1, "question": "a"}, {"case_id": 1, "question": "b"}], "'1' is given to both"),
         ("missing.xlsx", "no file 'missing.xlsx'"),
+        pytest.param("a,b " * 300, "There is no file", id="text"),
     ],
 )
 def test_bad_rows_are_refused_and_nothing_is_kept(lab, rows, cause):
@@ -103,6 +104,18 @@ def test_running_a_cell_again_keeps_later_edits(lab):
     assert changed.frame["case_id"][0] == ids[0]
     assert pairs(first) == pairs(changed.at(1)) == [("a", "1"), ("b", "2"), ("c", "3")]
     assert pairs(lab.dataset("d", [("e", "5")])) == [("e", "5"), ("c", "three"), ("new", "4")]
+
+
+def test_a_file_counts_by_its_content_and_how_it_is_read(lab, tmp_path):
+    path = tmp_path / "cases.csv"
+    path.write_text("question,expected,old\na,1,0\n")
+    lab.dataset("d", path).add([("b", "2")])
+    assert lab.dataset("d", path).version == 2
+    path.write_text("question;expected;old\na;1;0\n")
+    assert lab.dataset("d", path).version == 2
+    assert pairs(lab.dataset("d", path, expected="old")) == [("a", "0"), ("b", "2")]
+    path.write_text("question;expected;old\na;1;9\n")
+    assert pairs(lab.dataset("d", path, expected="old")) == [("a", "9"), ("b", "2")]
 
 
 def test_restoring_and_replacing_make_versions_and_a_repeat_makes_none(lab):
