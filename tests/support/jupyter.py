@@ -24,7 +24,6 @@ STEP = float(os.environ.get("AGENTLAB_TEST_STEP", "60"))
 
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none", "scrollPastEnd": False},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
     "@jupyterlab/statusbar-extension/plugin": {"visible": False},
 }

@@ -191,12 +191,32 @@ def test_a_call_waits_for_approval(notebook, chat, endpoint):
     ask(chat, "Delete both")
     request = chat.get_by_role("alertdialog")
     expect(request).to_contain_text('deleteIt cannot be undone.disk:"d-1"')
-    request.get_by_role("button", name="Deny").click()
+    request.get_by_role("button", name="Deny").dblclick(delay=100)
     expect(request).to_contain_text("d-2")
     assert notebook.value("deleted") == []
     request.get_by_role("button", name="Approve").click()
     finished(chat)
     assert notebook.value("deleted") == ["d-2"]
+
+
+def test_stop_leaves_a_gateway_call_unapproved(notebook):
+    chat = notebook.show("""
+        paid = []
+
+        @al.operations.gateway(permission="require_approval")
+        def pay(amount):
+            paid.append(amount)
+
+        al.widgets.Chat(lab.agent("payer", lambda question: pay(int(question)) or "Paid."))
+    """)
+    ask(chat, "5")
+    expect(chat.get_by_role("alertdialog")).to_contain_text("amount:5")
+    chat.get_by_role("button", name="Stop").click()
+    finished(chat)
+    ask(chat, "7")
+    chat.get_by_role("button", name="Approve").click()
+    expect(finished(chat, 2).locator(".answer")).to_have_text("Paid.")
+    assert notebook.value("paid") == [7]
 
 
 def test_thumbs_are_feedback_on_the_turns_trace(lab, chat):

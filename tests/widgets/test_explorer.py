@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import agentlab as al
+from agentlab.widgets.base.wire import encode
 from tests.widgets.samples import deep, resize, span, trace_id, wide
 
 
@@ -60,6 +61,8 @@ def test_the_overview(lab, notebook):
     context = explorer.get_by_role("region", name="Input").locator(".message")
     expect(context).to_have_text(["SystemNever invent a price.", "UserHello", "AssistantWhich disk?"])
     expect(explorer.get_by_role("region", name="Output").locator("strong")).to_have_text("200 GiB")
+    explorer.get_by_role("region", name="Output").get_by_label("Show the exact text").click()
+    expect(explorer.get_by_role("region", name="Output")).to_contain_text("**200 GiB**")
     labels = explorer.get_by_role("region", name="Assessments")
     expect(labels).to_contain_text("helpfulNo")
     expect(labels.get_by_role("button")).to_have_count(0)
@@ -263,3 +266,17 @@ def test_a_trace_that_is_in_no_lab_keeps_its_pictures_in_the_kernel():
 def test_search_reads_json_inside_strings():
     trace = al.Trace([span(1, "root"), span(1, "tool", parent="root", inputs='{"q": "\\u6269\\u5bb9"}')])
     assert [found.name for found in al.widgets.Explorer(trace).search("扩容")] == ["tool"]
+
+
+def test_every_span_of_the_public_traces_opens(lab, public_data):
+    for folder in (public_data / "traces").iterdir():
+        if folder.is_dir():
+            lab.load(folder)
+    table = al.widgets.Traces(lab)
+    sizes = [
+        len(encode(table._on_span(trace_id, span_id)))
+        for trace_id in table.frame["trace_id"]
+        for span_id in table._on_open_trace(trace_id)["spans"]["id"]
+    ]
+    assert len(sizes) == lab.spans().height > 500
+    assert max(sizes) < 1_000_000

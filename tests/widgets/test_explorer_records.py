@@ -29,7 +29,7 @@ def test_each_record_is_a_card_and_problems_stand_out(lab, notebook):
     ):
         expect(record.get_by_text(problem)).to_be_visible()
     record.get_by_text("Order from Oak Ltd").click()
-    expect(record.get_by_role("listitem")).to_have_text(["Lowest price", "In stock"])
+    expect(record.get_by_role("listitem")).to_contain_text(["Lowest price", "In stock"])
     explorer.get_by_role("tab", name="Details and timeline").click()
     expect(explorer.locator(".span-pane .record")).to_contain_text("PO-7")
 

@@ -32,23 +32,25 @@ export function valueView(shown) {
     "div.value-tools",
     copyButton(() => shown.source ?? call("source", { key, path: [] })),
   );
-  if (root.type === "string" && html) {
-    const label = t("Show the exact text", "显示原文");
-    const toggle = button(label, () => show(toggle.ariaPressed !== "true"), { icon: "code", iconOnly: true });
-    const cut = root.size > length(root.text);
-    /** @param {boolean} exact */
-    const show = (exact) => {
-      toggle.ariaPressed = String(exact);
-      const rest = !exact && cut && button(t("Show more", "显示更多"), () => show(true), { look: "link" });
-      fill(body, exact ? h("div.exact", text(root, key, [])) : markdown(html), rest);
-    };
-    tools.prepend(toggle);
-    show(false);
-  } else {
-    const room = { lines: OPEN_LINES };
-    const bare = "items" in root && root.size > 0;
-    fill(body, h("div.json", bare ? branch(root, key, [], room) : entry(null, root, key, [], room)));
+  const label = t("Show the exact text", "显示原文");
+  const toggle = button(label, () => show(toggle.ariaPressed !== "true"), { icon: "code", iconOnly: true });
+  const prose = root.type === "string" && html ? { ...root, html } : null;
+  /** @param {boolean} exact */
+  function show(exact) {
+    toggle.ariaPressed = String(exact);
+    if (exact) {
+      fill(body, h("div.exact", prose ? text(prose, key, []) : shown.source));
+    } else if (prose) {
+      const rest = button(t("Show more", "显示更多"), () => show(true), { look: "link" });
+      fill(body, markdown(prose.html), prose.size > length(prose.text) && rest);
+    } else {
+      const room = { lines: OPEN_LINES };
+      const bare = "items" in root && root.size > 0;
+      fill(body, h("div.json", bare ? branch(root, key, [], room) : entry(null, root, key, [], room)));
+    }
   }
+  if (prose || ("quoted" in root && root.quoted && shown.source)) tools.prepend(toggle);
+  show(false);
   return h("div.value", tools, body);
 }
 

@@ -119,12 +119,9 @@ export function table(options) {
  */
 function cell(column, row) {
   const content = column.cell(row) ?? NONE;
+  if (content === NONE) return h("td.faint", { class: column.numeric && "numeric" }, NONE);
   const title = typeof content === "string" && content.length > 12 ? content : undefined;
-  return h(
-    "td",
-    { class: column.numeric && "numeric", title },
-    content === NONE ? h("span.faint", NONE) : content,
-  );
+  return h("td", { class: column.numeric && "numeric", title }, content);
 }
 
 /**

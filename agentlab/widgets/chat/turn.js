@@ -92,6 +92,14 @@ export function turnView(question, { ask, explore }) {
 /** @param {Approval} approval */
 function approvalCard({ id, tool, reason, arguments: values }) {
   const decide = (/** @type {boolean} */ approved) => call("approve", { approval_id: id, approved });
+  const choices = [
+    button(t("Deny", "拒绝"), () => decide(false), { disabled: true }),
+    button(t("Approve", "批准"), () => decide(true), { disabled: true, look: "primary" }),
+  ];
+  // The second half of a double click must not answer the request that follows.
+  setTimeout(() => {
+    for (const choice of choices) choice.disabled = false;
+  }, 500);
   const title = t("Approval needed", "需要批准");
   return h(
     "section.card.stack.approval",
@@ -99,10 +107,6 @@ function approvalCard({ id, tool, reason, arguments: values }) {
     h("div.row", icon("lock"), h("strong", title), h("code.clip", tool)),
     reason && h("p.exact", reason),
     valueView(values),
-    h(
-      "div.row.end",
-      button(t("Deny", "拒绝"), () => decide(false)),
-      button(t("Approve", "批准"), () => decide(true), { look: "primary" }),
-    ),
+    h("div.row.end", choices),
   );
 }

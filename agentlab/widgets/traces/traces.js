@@ -117,6 +117,12 @@ export default defineWidget((root, /** @type {Page} */ first, signal) => {
         link(row.version, row.version, () => showVersion(view, row, () => only(key, row.version))),
     };
     if (key === "state" && page.rows.some((row) => row.state === "IN_PROGRESS")) plain.width = 120;
+    // Versions often differ only in their last character.
+    if (key === "version")
+      plain.width = Math.min(
+        220,
+        Math.max(84, ...page.rows.map((row) => 20 + 9 * (row.version?.length ?? 0))),
+      );
     return { ...plain, cell: links[key] ?? plain.cell };
   }
 
