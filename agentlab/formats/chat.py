@@ -17,7 +17,18 @@ MAX_CONTEXT = 100
 """Messages repeated in a model span's inputs, so that size stays linear. The root holds them all."""
 
 _LOG_KEYS = ("messages", "traj", "trajectory", "conversation")
-_NOT_TAGS = (*_LOG_KEYS, "request", "response", "choices", "trace_id", "session_id", "user_id", "version")
+_TIME_KEYS = ("timestamp", "created", "created_at")
+_NOT_TAGS = (
+    *_LOG_KEYS,
+    *_TIME_KEYS,
+    "request",
+    "response",
+    "choices",
+    "trace_id",
+    "session_id",
+    "user_id",
+    "version",
+)
 
 
 def chat_spans(
@@ -155,7 +166,7 @@ def read_log(record: dict[str, Any], messages: list[Any], batch: Batch) -> None:
     root, *steps = spans = chat_spans(
         messages,
         trace_id=label(record.get("trace_id")) or batch.content_id(record),
-        start_ns=nanoseconds(first({**reply, **record}, "timestamp", "created", "created_at")),
+        start_ns=nanoseconds(first({**reply, **record}, *_TIME_KEYS)),
         model=label(first({**mapping(record.get("request")), **record, **reply}, "model")),
         session_id=label(first(given, "session_id", "conversation_id")),
         user_id=label(first(given, "user_id", "user")),

@@ -182,9 +182,7 @@ class _Reader:
 
     def whole_value(self) -> bytes:
         if (found := self.value()) is None:
-            raise InputError(
-                f"Line {self.line()} starts a record of over {MAX_RECORD // 2**20} MB, the limit."
-            )
+            raise self.too_large()
         return found
 
     def items(self, where: str, whole: Callable[[bytes], bool]) -> Iterator[Record]:
@@ -218,22 +216,26 @@ class _Reader:
             yield small or self.whole_value()
             return
         context: list[bytes] = []
-        split = None
+        emptied: list[bytes] = []
+        size, unsent = 0, True
         for _ in self.members(b"}"):
             key = self.whole_value().rstrip()
             if not self.take(b":"):
                 raise _BrokenError("not valid JSON (a colon is missing)")
-            if _ENVELOPE.fullmatch(key) and self.token() == b"[":
-                split = b"{%s" % b",".join([*context, key + b":["])
-                yield from (split + group + b"]}" for group in self.groups())
-            else:
+            unsent = not (_ENVELOPE.fullmatch(key) and self.token() == b"[")
+            if unsent:
                 context.append(key + b":" + self.whole_value())
-                if sum(map(len, context)) > MAX_RECORD or len(context) > 1000:
-                    raise InputError(
-                        f"Line {self.line()} is in a record of over {MAX_RECORD // 2**20} MB, the limit."
-                    )
-        if split is None:
-            yield b"{%s}" % b",".join(context)
+                if (size := size + len(context[-1])) > MAX_RECORD:
+                    raise self.too_large()
+            else:
+                opening = b"{%s" % b",".join([*context, key + b":["])
+                yield from (opening + group + b"]}" for group in self.groups())
+                emptied = [key + b":[]"]
+        if unsent:  # what follows the list, such as a trace's scores
+            yield b"{%s}" % b",".join(context + emptied)
+
+    def too_large(self) -> InputError:
+        return InputError(f"line {self.line()} is in a record of over {MAX_RECORD // 2**20} MB, the limit")
 
     def groups(self) -> Iterator[bytes]:
         group: list[bytes] = []

@@ -9,6 +9,7 @@ from agentlab.formats import usage
 from agentlab.formats.batch import Batch
 from agentlab.formats.conventions import SOURCES, add_tags, span_kind
 from agentlab.formats.values import (
+    after,
     count,
     decoded,
     label,
@@ -82,13 +83,12 @@ def _read_trace(record: dict[str, Any], batch: Batch) -> None:
 
 def _stand_in(trace: dict[str, Any]) -> Span:
     start = _start(trace, "timestamp")
-    seconds = number(trace.get("latency"))
     return Span(
         trace_id=str(trace["id"]),
         span_id=STAND_IN,
         name=label(trace.get("name")) or "trace",
         start_ns=start,
-        end_ns=None if seconds is None else nanoseconds(start + round(seconds * 1e9)),
+        end_ns=after(start, number(trace.get("latency"))),
     )
 
 

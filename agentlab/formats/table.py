@@ -1,5 +1,6 @@
 """A plain table, each row a question and its answer, which is also what csv and xlsx exports hold."""
 
+import re
 import time
 from functools import lru_cache
 from typing import Any
@@ -8,6 +9,7 @@ from agentlab.errors import InputError
 from agentlab.formats.batch import Batch
 from agentlab.formats.values import (
     MAX_TAG,
+    after,
     count,
     label,
     nanoseconds,
@@ -33,6 +35,9 @@ _HEADERS = {
     "request_time": ("request_time", "timestamp"),
     **{name: (name,) for name in ("trace_id", "name", "state", "duration_ms", "cost", *_COUNTS, *LABELS)},
 }
+_FOOTER = re.compile(r"((grand )?total|合计|总计)\W*|```", re.IGNORECASE)
+_UNKNOWN = ("none", "null", "nan", "n/a", "na", "-")
+_SERIAL_1970 = 25_569
 _DERIVED = ("tokens", "span_count", "error_spans", "incomplete")
 _GROUPS = {
     "feedback": ("feedback", "human"),
@@ -58,8 +63,9 @@ def read_row(row: dict[str, Any], columns: tuple[str, ...], batch: Batch, *, typ
     cells = {role: rest.pop(column) for role, column in _roles(columns).items() if column in rest}
     if not cells.keys() & {"question", "trace_id"}:
         raise InputError("the question is empty")
-    given = nanoseconds(cells.get("request_time"))
-    start = time.time_ns() if given is None else given
+    if not cells.keys() & {"answer", "expected", "trace_id"} and _FOOTER.fullmatch(str(cells["question"])):
+        raise InputError(f"{cells['question']!r} with no answer is a footer, not a question")
+    start = _start(cells.get("request_time"))
     duration = _amount(cells, "duration_ms", number)
     state = str(cells.get("state", "")).upper()
     span = Span(
@@ -71,7 +77,7 @@ def read_row(row: dict[str, Any], columns: tuple[str, ...], batch: Batch, *, typ
         kind="agent",
         state="ERROR" if state == "ERROR" else "IN_PROGRESS" if state == "IN_PROGRESS" else "OK",
         start_ns=start,
-        end_ns=None if duration is None else nanoseconds(start + round(duration * 1e6)),
+        end_ns=after(start, duration and duration / 1000),
         inputs_json=to_json({"question": cells["question"]}) if "question" in cells else None,
         outputs_json=to_json({"answer": cells["answer"]}) if "answer" in cells else None,
         cost=_amount(cells, "cost", number),
@@ -89,9 +95,17 @@ def read_row(row: dict[str, Any], columns: tuple[str, ...], batch: Batch, *, typ
     batch.spans.append(span)
 
 
+def _start(cell: Any) -> int:
+    days = number(cell)
+    if days is not None and _SERIAL_1970 < days < 10**5:  # a spreadsheet's date that lost its format
+        return round((days - _SERIAL_1970) * 86_400) * 10**9
+    given = nanoseconds(cell)
+    return time.time_ns() if given is None else given
+
+
 def _amount(cells: dict[str, Any], role: str, read: Any) -> Any:
     found = read(cells.get(role))
-    if found is None and role in cells:
+    if found is None and str(cells.get(role)).lower() not in _UNKNOWN:
         raise InputError(f"`{role}` is {cells[role]!r:.40}; write a plain number, such as 1234")
     return found
 
@@ -102,7 +116,8 @@ def _read_extras(span: Span, cells: dict[str, Any], batch: Batch, typed: bool) -
             cells |= {f"{group}.{name}": v for name, v in cells.pop(group).items() if v is not None}
     tags, attributes = {}, {}
     for column, cell in cells.items():
-        group, _, name = column.partition(".")
+        prefix, _, name = column.partition(".")
+        group = prefix.strip().lower()
         value = cell if typed or group == "expectations" else typed_cell(cell)
         if name and group in _GROUPS:
             kind, source = _GROUPS[group]
@@ -114,6 +129,6 @@ def _read_extras(span: Span, cells: dict[str, Any], batch: Batch, typed: bool) -
         elif isinstance(value, dict | list) or len(str(value)) > MAX_TAG:
             attributes[column] = value
         elif column not in _DERIVED or (column == "tokens" and span.input_tokens is None):
-            tags[column.removeprefix("tags.")] = value
+            tags[name if name and group == "tags" else column] = value
     span.tags_json = tags_json(tags)
     span.attributes_json = to_json(attributes) if attributes else None

@@ -146,6 +146,13 @@ def nanoseconds(value: Any) -> int | None:
     return value
 
 
+def after(start_ns: int, seconds: float | None) -> int | None:
+    """The end of something that took so long."""
+    if seconds is not None and start_ns + round(seconds * 1e9) > MAX_TIME:
+        raise InputError(f"a duration of {seconds:,.0f} seconds ends after the year 2262")
+    return None if seconds is None else start_ns + round(seconds * 1e9)
+
+
 def iso(time_ns: int) -> str:
     moment = _EPOCH + timedelta(microseconds=time_ns // 1000)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -129,7 +129,7 @@ def _system(request: dict[str, Any]) -> list[Message]:
 
 
 def _role(name: Any) -> str | None:
-    return (_ROLES.get(name) or _ROLES.get(name.lower())) if isinstance(name, str) else None
+    return (_ROLES.get(name) or _ROLES.get(name.strip().lower())) if isinstance(name, str) else None
 
 
 def _messages(item: dict[str, Any]) -> list[Message] | None:

@@ -66,18 +66,31 @@ def heads(spans: Sequence[Span]) -> list[Span]:
 
 
 def billed(spans: Sequence[Span]) -> list[Span]:
-    """The spans that tokens and cost are summed over: those with usage and no descendant with usage."""
-    used = [span for span in spans if span.input_tokens or span.output_tokens]
+    """The spans that tokens and cost are summed over: those with usage and no descendant with usage.
+
+    A span with a cost but no tokens, such as a paid tool, counts too, and hides no tokens above it.
+    """
+    used = [span for span in spans if span.input_tokens or span.output_tokens or span.cost]
     if len(used) < 2:
         return used or [span for span in spans if span.input_tokens == 0 or span.output_tokens == 0]
     parents = {span.span_id: span.parent_id for span in spans}
-    ancestors: set[str] = set()
-    for span in used:
+    with_tokens = [span for span in used if span.input_tokens or span.output_tokens]
+    above_tokens = _ancestors(with_tokens, parents)
+    counted = [span for span in with_tokens if span.span_id not in above_tokens]
+    if len(with_tokens) < len(used):
+        above_any = _ancestors(used, parents)
+        counted += [s for s in used if not (s.input_tokens or s.output_tokens or s.span_id in above_any)]
+    return counted
+
+
+def _ancestors(spans: list[Span], parents: dict[str, str | None]) -> set[str]:
+    found: set[str] = set()
+    for span in spans:
         parent = span.parent_id
-        while parent is not None and parent not in ancestors and parent != span.span_id:
-            ancestors.add(parent)
+        while parent is not None and parent not in found and parent != span.span_id:
+            found.add(parent)
             parent = parents.get(parent)
-    return [span for span in used if span.span_id not in ancestors]
+    return found
 
 
 def summarise(spans: Sequence[Span]) -> Summary:

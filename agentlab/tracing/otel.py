@@ -84,7 +84,9 @@ class _Bridge(SpanProcessor):
             return context
         trace = self._traces.get(span.context.trace_id)
         its_scope = trace.spans.get(span.context.span_id) if trace else None
-        return api.set_span_in_context(span, context) if its_scope and its_scope.sink is scope.sink else context
+        return (
+            api.set_span_in_context(span, context) if its_scope and its_scope.sink is scope.sink else context
+        )
 
     def finished(self, span: Span) -> None:
         """Note a span of ours."""

@@ -4,6 +4,7 @@ import gzip
 import hmac
 import io
 import ipaddress
+import os
 import socket
 import socketserver
 import threading
@@ -133,7 +134,7 @@ def _is_loopback(host: str | None) -> bool:
 
 
 class _Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
+    allow_reuse_address = os.name == "posix"  # on Windows it would let two servers share a port
     daemon_threads = True
     request_queue_size = 128
 

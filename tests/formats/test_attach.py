@@ -126,15 +126,22 @@ def respond(request):
     return Say(tool_calls=[("size", {"disk": "d1"})], usage=(10, 2))
 
 
-def langgraph_agent(url, provider, mode):
+def langchain_model(url):
     from langchain_openai import ChatOpenAI
+
+    # LangChain never closes its HTTP clients, so their connections must not stay open.
+    headers = {"Connection": "close"}
+    return ChatOpenAI(
+        model="gpt-4o-mini", base_url=url, api_key="none", stream_usage=True, default_headers=headers
+    )
+
+
+def langgraph_agent(url, provider, mode):
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.prebuilt import ToolNode, tools_condition
     from openinference.instrumentation.langchain import LangChainInstrumentor
 
-    model = ChatOpenAI(model="gpt-4o-mini", base_url=url, api_key="none", stream_usage=True).bind_tools(
-        [size]
-    )
+    model = langchain_model(url).bind_tools([size])
 
     def think(state):
         return {"messages": [model.invoke(state["messages"])]}
@@ -197,7 +204,6 @@ def framework_agent(request, lab, provider):
 
 
 def test_concurrent_bare_model_calls_each_make_one_trace(lab, provider):
-    from langchain_openai import ChatOpenAI
     from openinference.instrumentation.langchain import LangChainInstrumentor
 
     def by_length(request):
@@ -207,7 +213,7 @@ def test_concurrent_bare_model_calls_each_make_one_trace(lab, provider):
     LangChainInstrumentor().instrument(tracer_provider=provider)
     try:
         with Endpoint(respond=by_length) as endpoint:
-            model = ChatOpenAI(model="m", base_url=endpoint.url, api_key="none")
+            model = langchain_model(endpoint.url)
             asyncio.run(model.abatch(["a", "bb", "ccc"]))
     finally:
         LangChainInstrumentor().uninstrument()

@@ -58,6 +58,14 @@ def test_langfuse_shapes(lab, shape):
     assert row == ("你好", "您好", "s1", 12, 10, 7, None, 250, 1)
 
 
+def test_a_large_download_keeps_the_scores_after_its_observations(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr("agentlab.formats.jsonstream.WINDOW", 1000)
+    observations = [GENERATION | {"id": f"o{number}"} for number in range(30)]
+    (tmp_path / "t.json").write_text(json.dumps(TRACE | {"observations": observations, "scores": [SCORE]}))
+    loaded = lab.load(tmp_path / "t.json")
+    assert (loaded.spans, loaded.assessments, only_trace(lab).tokens) == (30, 1, 30 * 19)
+
+
 def test_langfuse_csv(lab, tmp_path):
     row = GENERATION | {"usageDetails": json.dumps(GENERATION["usageDetails"]), "level": "ERROR"}
     pl.DataFrame([row]).write_csv(tmp_path / "observations.csv")

@@ -35,6 +35,14 @@ def test_tokens_and_cost_come_from_the_same_spans(lab, load, model, cost):
     assert lab.traces().select("tokens", "cost").row(0) == (70, cost)
 
 
+def test_a_paid_tool_adds_its_cost_and_a_wrapper_s_total_does_not(lab, load):
+    def paid(cost):
+        return {"llm.cost.total": cost}
+
+    load(otlp_span(1, None, paid(0.75)), otlp_span(2, 1, usage(50) | paid(0.5)), otlp_span(3, 2, paid(0.25)))
+    assert lab.traces().select("tokens", "cost").row(0) == (50, 0.75)
+
+
 def anthropic_reply(fresh):
     counts = {"input_tokens": fresh, "cache_read_input_tokens": 1000 - fresh, "output_tokens": 5}
     return {"openinference.span.kind": "LLM", "output.value": json.dumps({"usage": counts})}

@@ -87,7 +87,13 @@ assessments = st.builds(
 
 
 # No shrinking: each example makes five labs.
-@settings(max_examples=25, phases=[Phase.generate], deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=25,
+    phases=[Phase.generate],
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=list(HealthCheck),
+)
 @given(st.lists(spans, min_size=1, max_size=6), st.lists(assessments, max_size=3))
 def test_export_then_load_is_the_identity(stored, labels):
     with tempfile.TemporaryDirectory() as folder, al.Lab(Path(folder, "lab")) as lab:

@@ -41,6 +41,7 @@ def test_a_workbook(lab, tmp_path):
         "1/31/2026 2:30 PM",
         "2026年1月31日 14:30",
         "1769869800",
+        "46053.604166667",
     ],
 )
 def test_times_as_people_spell_them(lab, spelled):
@@ -55,6 +56,15 @@ def test_times_as_people_spell_them(lab, spelled):
 def test_an_ambiguous_cell_is_refused(lab, cells, message):
     with pytest.raises(al.InputError, match=f"row 1: .*{message}"):
         lab.load([{"question": "Hi?", "answer": "Hello.", **cells}])
+
+
+def test_a_footer_is_no_trace_and_headers_may_be_in_capitals(lab, tmp_path):
+    (tmp_path / "qa.csv").write_text(
+        "QUESTION,ANSWER,COST,FEEDBACK.OK\nHi?,Hello.,0.5,yes\nAnd?,,n/a,\nTotal,,0.5,\n"
+    )
+    with pytest.warns(al.AgentlabWarning, match="row 4: 'Total' with no answer is a footer"):
+        assert lab.load(tmp_path / "qa.csv").traces == 2
+    assert lab.traces("feedback.OK")["cost"].to_list() == [0.5]
 
 
 def test_other_columns_are_named_in_the_error(lab, tmp_path):
