@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -28,14 +29,17 @@ class Page(NamedTuple):
         if path.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"A report is an HTML file, and {path.name!r} is not; end the name in .html.")
         template = _templates().get_template("page.html")
-        text = template.render(page=self, written=datetime.now(UTC), plotly=get_plotlyjs())
+        script = files("agentlab.reports").joinpath("templates/page.js").read_text(encoding="utf-8")
+        text = template.render(
+            page=self, paged=True, written=datetime.now(UTC), plotly=get_plotlyjs(), script=script
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", errors="replace")
         return path
 
 
 def as_html(blocks: Sequence[Block]) -> str:
-    return _templates().get_template("fragment.html").render(blocks=blocks)
+    return _templates().get_template("fragment.html").render(blocks=blocks, paged=False)
 
 
 @cache

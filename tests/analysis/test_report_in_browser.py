@@ -6,7 +6,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.support.runs import chat, load, load_chats
 
-MARKUP = '</script><img src="x.png" onerror="document.title = 1"><a href="x.html">云盘</a>'
+MARKUP = '</script><!--</details><img src="x.png" onerror="document.title = 1"><a href="x.html">云盘</a>'
 
 
 @pytest.fixture
@@ -34,12 +34,16 @@ def visit():
 
 
 def test_markup_stays_text(lab, visit, tmp_path):
-    load_chats(lab, "v1", (chat(question=MARKUP), True))
-    load_chats(lab, MARKUP, (chat((MARKUP, {"x": MARKUP}, MARKUP), question=MARKUP, answer=MARKUP), False))
+    load_chats(lab, "v1", *[(chat(question=MARKUP), True)] * 25)
+    load_chats(
+        lab, MARKUP, *[(chat((MARKUP, {"x": MARKUP}, MARKUP), question=MARKUP, answer=MARKUP), False)] * 25
+    )
     page = visit(lab.compare("v1", MARKUP).report(tmp_path / "diff.html"))
-    page.locator("summary").click()
-    expect(page.locator(".even td", has_text=MARKUP).first).to_be_visible()
-    expect(page.locator(".legendtext", has_text="</script><img")).to_be_visible()
+    page.get_by_role("searchbox").fill(MARKUP)
+    page.get_by_role("button", name="Show more").click()
+    page.locator("summary").nth(24).click()
+    expect(page.locator("[open] .even td", has_text=MARKUP).first).to_be_visible()
+    expect(page.locator(".legendtext", has_text="</script><!--")).to_be_visible()
     assert page.locator("main img, main a").count() == 0
     assert MARKUP in page.title()
 

@@ -17,31 +17,49 @@ const Plotly = Reflect.get(window, "Plotly");
  */
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
+/** @type {Record<string, string>} */
+const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&#34;": '"', "&#39;": "'", "&nbsp;": " " };
+
+/** The text of the template's own markup, without the cost of parsing it. @param {string} html */
+const readable = (html) =>
+  html
+    .replace(/<\/?mark>/g, "")
+    .replace(/<[^>]*>/g, " ")
+    .replace(/&#?\w+;/g, (entity) => ENTITIES[entity] ?? entity);
+
 /** Show a list a page at a time, under a search box and a button for each kind. @param {Element} list */
 function paginate(list) {
-  const rows = [...list.querySelectorAll("details")];
+  const rest = list.querySelector("script")?.text.split("</details>").slice(0, -1) ?? [];
+  /** @type {{ html: string, kind: string, node?: HTMLElement, text?: string }[]} */
+  const rows = [
+    ...[...list.querySelectorAll("details")].map((node) => node.outerHTML),
+    ...rest.map((html) => `${html}</details>`),
+  ].map((html) => ({ html, kind: html.match(/data-kind="([^"]*)"/)?.[1] ?? "" }));
   const search = make("input", { type: "search", placeholder: WORDS.search, ariaLabel: WORDS.search });
   const status = make("span", { role: "status" });
   const more = make("button", { textContent: WORDS.more });
-  /** @type {string[]} */
-  let texts = [];
   let kind = WORDS.all;
   let limit = PAGE;
 
   const counts = new Map([[WORDS.all, rows.length]]);
-  for (const { dataset } of rows) counts.set(dataset.kind ?? "", (counts.get(dataset.kind ?? "") ?? 0) + 1);
+  for (const row of rows) counts.set(row.kind, (counts.get(row.kind) ?? 0) + 1);
   const buttons = [...counts].map(([value, count]) =>
-    make("button", { value, textContent: `${value} ${count.toLocaleString("en")}`, onclick: () => restart(value) }),
+    make("button", {
+      value,
+      textContent: `${value} ${count.toLocaleString("en")}`,
+      onclick: () => restart(value),
+    }),
   );
 
   function show() {
     const query = search.value.trim().toLowerCase();
-    if (query && !texts.length) texts = rows.map((row) => (row.textContent ?? "").toLowerCase());
-    let found = 0;
-    rows.forEach((row, at) => {
-      const matches = (kind === WORDS.all || row.dataset.kind === kind) && (!query || texts[at].includes(query));
-      row.hidden = !matches || ++found > limit;
+    const matching = rows.filter((row) => {
+      if (query) row.text ??= readable(row.html).toLowerCase();
+      return (kind === WORDS.all || row.kind === kind) && (!query || row.text?.includes(query));
     });
+    const found = matching.length;
+    for (const row of matching.slice(0, limit)) row.node ??= make("div", { innerHTML: row.html });
+    list.replaceChildren(...matching.slice(0, limit).flatMap((row) => row.node ?? []));
     for (const button of buttons) button.ariaPressed = String(button.value === kind);
     status.textContent = WORDS.shown
       .replace("{shown}", Math.min(found, limit).toLocaleString("en"))
@@ -68,7 +86,6 @@ function paginate(list) {
   list.before(filter);
   list.after(footer);
   show();
-  list.classList.add("paged");
 }
 
 for (const list of document.querySelectorAll(".items")) paginate(list);
@@ -83,7 +100,7 @@ for (const chart of charts) {
 let opened = [];
 addEventListener("beforeprint", () => {
   for (const chart of charts) Plotly.relayout(chart, { width: PRINT_WIDTH });
-  const shown = [...document.querySelectorAll("details")].filter((row) => !row.hidden);
+  const shown = [...document.querySelectorAll("details")];
   opened = shown.some((row) => row.open) ? [] : shown.slice(0, PRINTED_OPEN);
   for (const row of opened) row.open = true;
 });
