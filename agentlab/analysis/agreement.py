@@ -8,14 +8,19 @@ from functools import cached_property
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from agentlab import stats
 from agentlab.errors import InputError
+from agentlab.evaluation.case import Case
 from agentlab.evaluation.frames import CRASHED
 from agentlab.evaluation.judges.learning import Label, score_labelled
+from agentlab.evaluation.ledger import read_results
+from agentlab.evaluation.results import Result
 from agentlab.evaluation.score import Score
 from agentlab.evaluation.scoring import Scorer
 from agentlab.records.assessment import Assessment, Value
+from agentlab.records.trace import Trace
 from agentlab.store import Store
 
 TAUGHT = "the judge was taught on it"
@@ -148,9 +153,22 @@ def read_labels(store: Store, name: str, where: str | None) -> tuple[list[Label]
         if each.source == "human" and isinstance(each.value, int | float | str)
     }
     chosen = sorted(newest.values(), key=lambda each: (each.created_ns, each.trace_id))
-    traces = store.get_traces(each.trace_id for each in chosen)
-    labels = [Label(t, a.value, a.rationale, a.assessment_id) for t, a in zip(traces, chosen, strict=True)]
+    if {each.value for each in chosen} == {0, 1}:  # fail and pass, also beside a score from 0 to 100
+        chosen = [replace(each, value=bool(each.value)) for each in chosen]
+    traces = list(store.get_traces(each.trace_id for each in chosen))
+    runs = {trace.run_id for trace in traces if trace.run_id}
+    results = {result.trace_id: result for run_id in runs for result in read_results(store, run_id)}
+    labels = [_label(store, t, a, results.get(t.trace_id)) for t, a in zip(traces, chosen, strict=True)]
     return labels, +Counter({"it is no verdict on the whole trace": len(ids) - len(labels)})
+
+
+def _label(store: Store, trace: Trace, given: Assessment, result: Result | None) -> Label:
+    """A run knows more of a case than its trace does, but an expectation put on the trace is newer."""
+    case, files = Case.from_trace(trace), {}
+    if result:
+        case = result.case if case.expected is None else replace(result.case, expected=case.expected)
+        files = {name: store.files.get(key) for name, key in result.files}
+    return Label(trace, case, files, given.value, given.rationale, given.assessment_id)
 
 
 def stored_scores(store: Store, name: str, trace_ids: Iterable[str]) -> tuple[dict[str, Score], set[str]]:

@@ -74,6 +74,9 @@ def test_numbers_need_a_pass_mark_and_labels_need_a_name_that_exists(lab, record
     with pytest.raises(al.InputError, match="pass_mark"):
         lab.agreement("clarity", label="clear")
     assert lab.agreement("clarity", label="clear", pass_mark=60).counts["false_pass"] == 1
+    lab.add_feedback(other := record(), "clear", 1)
+    score(lab, other, 90, name="clarity")
+    assert lab.agreement("clarity", label="clear", pass_mark=60).counts["true_pass"] == 1
 
 
 def test_the_corrected_rate_uses_the_audit_sample_alone(lab, record):
@@ -176,3 +179,14 @@ def test_a_model_that_reports_its_chances_has_its_line_moved(lab, endpoint, mode
     rude = judge("Hi", "Yo mate.")
     assert (rude.value, judge("Hi", "Hello.").value) == (False, True)
     assert "chance of 60%" in rude.reason
+
+
+def test_labels_on_a_runs_traces_are_judged_against_the_runs_cases(lab, endpoint, model):
+    run = lab.evaluate(lambda question: "Lyon", [{"question": "Capital?", "expected": "Paris"}], [])
+    trace_id = run.results["trace_id"].item()
+    lab.add_feedback(trace_id, "correctness", False)
+    (example,) = lab.teach(al.scorers.correctness(model)).judge.lessons.examples
+    assert example.evidence == (("expected", "Paris"),)
+    lab.add_expectation(trace_id, "answer", "Vichy")
+    assert lab.agreement(al.scorers.correctness(model)).counts["false_pass"] == 1
+    assert "<expected>Vichy</expected>" in last_text(endpoint.requests[-1])

@@ -146,18 +146,18 @@ class Judge(Scorer):
                 value, reason = self.lessons.decide(value, reason, chance)
             return Score(value, reason, details=details)
 
-        messages = [self._system(criterion, f'"verdict": {self.scale}')]
+        messages = [self._system(criterion)]
         for example in (*criterion.examples, *self.lessons.for_case(criterion.needs, evidence)):
             messages += self._exchange(criterion.example_parts(example), criterion.ask, self._shown(example))
         messages += self._exchange(evidence.parts(criterion.shows), criterion.ask)
         return self._ask(messages, self._schema(), evidence.trace, read)
 
-    def _system(self, criterion: Criterion, verdict: str) -> dict[str, str]:
-        reason = "one short sentence" if self.small else "brief, and in the language of the question"
-        form = " and ".join(self._ordered(verdict, f'"reason": {reason}').values())
+    def _system(self, criterion: Criterion) -> dict[str, str]:
+        reason = "one short sentence" if self.small else "your brief reasoning, in the question's language"
+        form = " ".join(self._ordered(f'"verdict" is {self.scale}.', f'"reason" is {reason}.').values())
         return {
             "role": "system",
-            "content": f"{criterion.instructions}\n\n{_CONDUCT} Reply in JSON with {form}.",
+            "content": f"{criterion.instructions}\n\n{_CONDUCT} Reply in JSON. {form}",
         }
 
     def _exchange(self, parts: list[tuple[str, str]], ask: str, reply: Any = None) -> list[dict[str, str]]:

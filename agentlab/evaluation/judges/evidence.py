@@ -120,17 +120,18 @@ class Evidence:
         return self["answer"] if len(re.findall(r"^#{1,6} \S", self["answer"], re.MULTILINE)) > 1 else ""
 
     def _earlier(self, limit: int | None, *, tools: bool) -> Iterator[str]:
+        """A session's traces have the tool calls too, so they are preferred unless the history is longer."""
         trace = self.trace
-        if self.case.history or trace is None:
-            yield from _lines(as_messages(self.case.history) or [], tools=tools)
-        elif trace.store and (ids := _session_before(trace)):
-            shown = ids[-limit:] if limit else ids
-            if len(shown) < len(ids):
-                yield f"({len(ids) - len(shown)} turns before these are not shown.)"
-            for turn in trace.store.get_traces(shown):
-                yield from _turn(turn.request or "", turn, turn.response or "", tools=tools)
-        else:
-            yield from _lines(earlier_turns(trace.root.inputs), tools=False)
+        history = as_messages(self.case.history) or (earlier_turns(trace.root.inputs) if trace else [])
+        ids = _session_before(trace) if trace else []
+        if not (trace and trace.store) or len(ids) < max(1, sum(m.role == "user" for m in history)):
+            yield from _lines(history, tools=tools)
+            return
+        shown = ids[-limit:] if limit else ids
+        if len(shown) < len(ids):
+            yield f"({len(ids) - len(shown)} turns before these are not shown.)"
+        for turn in trace.store.get_traces(shown):
+            yield from _turn(turn.request or "", turn, turn.response or "", tools=tools)
 
 
 def _session_before(trace: Trace) -> list[str]:

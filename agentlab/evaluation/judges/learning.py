@@ -24,23 +24,27 @@ _CLEAR_GAIN = 0.03
 
 
 class Label(NamedTuple):
-    """A person's verdict on a trace."""
+    """A person's verdict on a trace, with the case that it answered and the files that it produced."""
 
     trace: Trace
+    case: Case
+    files: dict[str, bytes]
     value: Value
     reason: str | None
     assessment_id: str
 
     @property
     def evidence(self) -> Evidence:
-        return Evidence(Case.from_trace(self.trace), self.trace.response, self.trace)
+        return Evidence(self.case, self.trace.response, self.trace, self.files)
 
 
 def score_labelled(scorer: Scorer, labels: Sequence[Label]) -> list[Score]:
     """The scorer's own verdict on each label's trace. Nothing is stored but the cached replies."""
     pool = ThreadPoolExecutor(scorer.model.concurrency if isinstance(scorer, Judge) else 1)
     try:
-        scores = pool.map(lambda label: scorer.score_trace(label.trace)[scorer.names[0]], labels)
+        scores = pool.map(
+            lambda x: scorer.score(x.case, x.trace.response, x.trace, x.files)[scorer.names[0]], labels
+        )
         return list(progress(f"Judging {scorer.name}", total=len(labels), unit="trace", iterable=scores))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

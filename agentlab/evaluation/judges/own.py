@@ -70,7 +70,7 @@ class GuidelinesJudge(Judge):
 
     def _check_rules(self, rules: list[Guideline], evidence: Evidence) -> Score:
         # The material precedes the guidelines, so that an endpoint reads it once for all the calls on a case.
-        parts, messages = evidence.parts(_RULES.shows), [self._system(_RULES, f'"verdict": {self.scale}')]
+        parts, messages = evidence.parts(_RULES.shows), [self._system(_RULES)]
         numbers = [str(number) for number in range(1, len(rules) + 1)]
         if len(rules) == 1:
             for question, answer, rule, verdict, reason in _RULE_EXAMPLES:
