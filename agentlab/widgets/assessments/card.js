@@ -78,7 +78,7 @@ export function cardView(card, { spanName, actions, opened }) {
   const body = () =>
     h(
       "div.stack",
-      card.kind && card.kind !== "boolean" && part(t("Value", "值"), card.text),
+      card.text.length > 8 && part(t("Value", "值"), card.text),
       part(t("Error", "错误"), card.error),
       part(t("Rationale", "理由"), card.rationale),
       h(

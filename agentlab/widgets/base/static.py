@@ -8,7 +8,8 @@ from typing import Any
 from agentlab.records.payload import to_text
 from agentlab.widgets.base.values import preview
 
-_CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap"'
+_STYLE = "text-align:left;vertical-align:top;white-space:pre-wrap"
+_SENTENCE = 40  # characters from which a cell needs room, or a wide table squeezes it to a word a line
 
 
 def heading(title: str, note: str = "") -> str:
@@ -33,4 +34,6 @@ def facts(pairs: Iterable[tuple[str, Any]], *, limit: int = 2_000) -> str:
 def _cell(tag: str, value: Any, limit: int) -> str:
     if isinstance(value, datetime):
         value = f"{value:%Y-%m-%d %H:%M:%S %Z}"
-    return f"<{tag} {_CELL}>{'' if value is None else escape(preview(to_text(value), limit))}</{tag}>"
+    text = "" if value is None else preview(to_text(value), limit)
+    room = ";min-width:16em" if len(text) > _SENTENCE else ""
+    return f'<{tag} style="{_STYLE}{room}">{escape(text)}</{tag}>'

@@ -104,7 +104,7 @@ function eventView({ name, offset, exception, stack, attributes }) {
     stack &&
       h(
         "div.copyable",
-        h("pre.stack-trace", stack),
+        h("pre.stack-trace.exact", stack),
         copyButton(() => stack),
       ),
     attributes && valueView(attributes),

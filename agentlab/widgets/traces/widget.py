@@ -140,13 +140,13 @@ class Traces(Browsing):
 
     def _static(self) -> str:
         listing = self._listing
-        rows = listing.rows(self._columns)
+        rows = [row | {"trace_id": row["trace_id"][:8]} for row in listing.rows(self._columns)]
         columns = [column for column in self._columns if any(row[column] is not None for row in rows)]
         note = self._t(f"{len(rows):,} of {listing.total:,}", f"{len(rows):,} 条，共 {listing.total:,} 条")
         title = static.heading(
             self._t("Traces", "追踪"), " · ".join(filter(None, (note, self.where, listing.query.search)))
         )
-        return title + static.table(columns, ([row[column] for column in columns] for row in rows), limit=120)
+        return title + static.table(columns, ([row[column] for column in columns] for row in rows), limit=80)
 
     def __repr__(self) -> str:
         return f"Traces(total={self._listing.total})"
