@@ -209,3 +209,12 @@ def test_the_version_follows_the_words_and_the_model_but_not_the_name_or_address
 
     assert version() == version(name="other") == version(al.Model("scripted", base_url=f"{endpoint.url}/x"))
     assert len({version(), version(rule="Be kind."), version(endpoint.model("larger"))}) == 3
+
+
+def test_a_trace_kept_only_as_hashes_is_not_judged(tmp_path, endpoint, model):
+    with al.Lab(tmp_path / "private", privacy=al.Privacy(hashes_only=True)) as lab:
+        with lab.record(), al.span("agent", inputs="Hi") as span:
+            span.outputs = "You fool."
+        score = al.scorers.safety(model).score_trace(lab.get_trace(span.trace_id))["safety"]
+    assert (score.value, endpoint.requests) == (None, [])
+    assert "hash" in score.error

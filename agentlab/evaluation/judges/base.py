@@ -1,6 +1,7 @@
 """A scorer that asks a model."""
 
 import copy
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -128,6 +129,8 @@ class Judge(Scorer):
         return [model, self.criteria, self.scale, self.pass_mark, taught, self.lessons.cut]
 
     def _judge(self, case: Case, answer: str, trace: Trace | None, files: Mapping[str, bytes]) -> Any:
+        if re.fullmatch(r"sha256:[0-9a-f]{64}", answer):
+            return Score(error="The lab keeps only a hash of this answer, so there is nothing to judge.")
         evidence = Evidence(case, answer, trace, files)
         criterion = self.criterion(evidence)
         if criterion is None:
