@@ -24,6 +24,8 @@ def main() -> None:
     params.api_keys = [settings["key"]]
     params.hostnames = ["127.0.0.1"]
     params.cache_ram_mib = 2048
+    # Agents and judges alternate between prompts. Below this overlap the server looks in its prompt cache.
+    params.slot_prompt_similarity = 0.7
     params.ui = params.endpoint_slots = params.warmup = False
     params.verbosity = 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
