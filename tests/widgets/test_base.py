@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agentlab.widgets.base.bundle import bundle
 from agentlab.widgets.base.markdown import to_html
 from agentlab.widgets.base.wire import encode
 
@@ -41,3 +42,20 @@ def test_an_embedded_picture_waits_for_a_click():
         to_html("![dot](data:image/png;base64,AAAA)")
         == '<p><span data-media="data:image/png;base64,AAAA">dot</span></p>\n'
     )
+
+
+def test_a_bundle_holds_each_module_once_with_its_styles_and_all_its_code(tmp_path):
+    shared = "/** @type {any} */ (first).run();\n/** Types. */\nexport const one = 1;\n"
+    (tmp_path / "shared.js").write_text(shared)
+    (tmp_path / "shared.css").write_text(".shared {}")
+    (tmp_path / "part.js").write_text('import { one } from "./shared.js";\nexport const two = one + 1;\n')
+    (tmp_path / "entry.js").write_text(
+        'import { two } from "./part.js";\nimport { one } from "./shared.js";\n'
+    )
+    script = bundle(tmp_path / "entry.js")
+    assert [script.count(text) for text in ("(first).run()", "const one", ".shared {}", "Types")] == [
+        1,
+        1,
+        1,
+        0,
+    ]

@@ -94,7 +94,8 @@ class Chat(Browsing):
         self.ask(question)
 
     def _on_stop(self) -> None:
-        self.conversation.turns[-1].stop()
+        for turn in self.conversation.turns[-1:]:
+            turn.stop()
 
     def _on_approve(self, approval_id: int, approved: bool) -> None:
         self.conversation.turns[-1].approve(approved, approval_id)
