@@ -23,6 +23,7 @@ _ENVELOPE = re.compile(
 )
 _TOKEN = re.compile(rb"[^ \t\r\n]")
 _NEXT_RECORD = re.compile(rb"\n[{\[]")
+_OPENING = re.compile(rb'\{\s*"\w+"')
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 _LENIENT = json.JSONDecoder(strict=False)
@@ -237,15 +238,28 @@ class _Reader:
     def too_large(self) -> InputError:
         return InputError(f"line {self.line()} is in a record of over {MAX_RECORD // 2**20} MB, the limit")
 
+    def run_of_items(self) -> bytes | None:
+        """Many items of a list at once, found by guessing that they all start alike and checking the guess."""
+        opening = _OPENING.match(self.buffer, self.at)
+        end = self.buffer.rfind(opening[0], self.at + 1, self.at + WINDOW // 32) if opening else -1
+        run = self.buffer[self.at : max(end, 0)].rstrip()[:-1]
+        try:
+            _skip(b"[%s]" % run)
+        except (ValueError, RecursionError):
+            return None
+        self.at += len(run)
+        return run
+
     def groups(self) -> Iterator[bytes]:
         group: list[bytes] = []
         size = 0
         try:
             for _ in self.members(b"]"):
-                for piece in self.pieces():
+                run = None if group else self.run_of_items()
+                for piece in [run] if run else self.pieces():
                     group.append(piece)
                     size += len(piece)
-                    if size > WINDOW // 32:
+                    if run or size > WINDOW // 32:
                         yield b",".join(group)
                         group, size = [], 0
         except _BrokenError:

@@ -96,12 +96,15 @@ def load(store: Store, source: Any, privacy: Privacy | None = None) -> Loaded:
 
 
 class Loader:
-    """Stores a batch at a time, so that an interrupt keeps what was stored."""
+    """Stores a batch at a time, so that an interrupt keeps what was stored.
 
-    def __init__(self, store: Store, privacy: Privacy | None = None) -> None:
+    Without `bulk` nothing is read first, which suits small batches, and every span counts as new.
+    """
+
+    def __init__(self, store: Store, privacy: Privacy | None = None, *, bulk: bool = True) -> None:
         store.check_writable()
         self.result = Loaded()
-        self._store, self._privacy = store, privacy
+        self._store, self._privacy, self._bulk = store, privacy, bulk
         self._found_any = False
         self._waiting: list[Assessment] = []
 
@@ -122,7 +125,7 @@ class Loader:
         )
         if spans:
             kept = list(map(self._privacy.apply, spans)) if self._privacy else spans
-            added = self._store.add_spans(kept, bulk=True)
+            added = self._store.add_spans(kept, bulk=self._bulk)
             result.traces += added.traces
             result.spans += added.spans
             result.skipped += added.skipped
@@ -146,7 +149,7 @@ class Loader:
             ]
             known = set(map(_as_shown, held))
             assessments = [
-                a for a in assessments if a.assessment_id not in repeats or _as_shown(a) not in known
+                a for a in assessments if not (known and a.assessment_id in repeats and _as_shown(a) in known)
             ]
         if assessments:
             self.result.assessments += self._store.assessments.add(assessments)

@@ -44,7 +44,7 @@ class Receiver:
     Attributes:
         endpoint: The address for `OTEL_EXPORTER_OTLP_ENDPOINT`.
         url: The address of the traces themselves, for an exporter's `endpoint=`.
-        spans: How many it has stored.
+        spans: How many it has acknowledged, counting any that were sent twice.
     """
 
     def __init__(
@@ -80,7 +80,7 @@ class Receiver:
         with self._writing:
             if not self.running:
                 raise StoreError("The receiver has stopped.")
-            loader = Loader(self.store, self.privacy)
+            loader = Loader(self.store, self.privacy, bulk=False)
             loader.save(batch)
             self.spans += loader.finish().spans
 
@@ -99,7 +99,7 @@ class Receiver:
 
     def __repr__(self) -> str:
         state = f"Receiving OTLP at {self.url}" if self.running else "Stopped"
-        return f"{state}; {counted(self.spans, 'span')} stored."
+        return f"{state}; {counted(self.spans, 'span')} received."
 
 
 _running: list[Receiver] = []

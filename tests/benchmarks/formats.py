@@ -4,6 +4,7 @@ Each load runs in a new process, on a new lab, and is checked against the worklo
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -29,9 +30,15 @@ EXPORTS = {
 
 
 def timed(work):
-    wall, cpu = time.perf_counter(), time.process_time()
+    """Wall and CPU seconds. A large file is read by a second process, which counts too."""
+    wall, cpu = time.perf_counter(), sum(os.times()[:4])
     work()
-    return time.perf_counter() - wall, time.process_time() - cpu
+    return time.perf_counter() - wall, sum(os.times()[:4]) - cpu
+
+
+def peak_megabytes():
+    peaks = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(peaks) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def load_alone(source, folder):
@@ -40,9 +47,7 @@ def load_alone(source, folder):
         warm.load(workload.write_mlflow(f"{folder}.jsonl", [workload.trace(0)]))
     with al.Lab(folder) as lab:
         wall, cpu = timed(lambda: lab.load(source))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-            2**20 if sys.platform == "darwin" else 2**10
-        )
+        peak = peak_megabytes()
         totals = {name: int(value) for name, value in lab.sql(TOTALS).row(0, named=True).items()}
     print(json.dumps([wall, cpu, peak, totals]))
 
@@ -81,4 +86,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["load"]:
         load_alone(*sys.argv[2:])
     else:
-        main(int(sys.argv[1]) if sys.argv[1:] else 10_000)
+        main(int(sys.argv[1]) if sys.argv[1:] else 20_000)

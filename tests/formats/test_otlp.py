@@ -178,16 +178,16 @@ def framed(traces):
     return b"".join(len(data).to_bytes(4) + data for data in (workload.otlp_proto([one]) for one in traces))
 
 
-@pytest.mark.parametrize("window", [2**23, 5000])
+@pytest.mark.parametrize("window", [2**23, 5000, 130_000])
 @pytest.mark.parametrize(
     "encode",
     [workload.otlp_proto, framed, lambda traces: json.dumps(workload.otlp_json(traces), indent=1).encode()],
 )
 def test_every_encoding_gives_the_same_spans_however_it_is_cut(lab, tmp_path, monkeypatch, encode, window):
-    traces = [workload.trace(number) for number in range(12)]
+    traces = [workload.trace(number) for number in range(14)]
     with al.Lab(tmp_path / "reference") as reference:
         reference.load(workload.write_otlp_json(tmp_path / "lines", traces))
         monkeypatch.setattr(jsonstream, "WINDOW", window)
         (tmp_path / "file").write_bytes(encode(traces))
-        assert lab.load(tmp_path / "file").spans == 96
+        assert lab.load(tmp_path / "file").spans == 112
         assert contents(lab) == contents(reference)

@@ -120,7 +120,7 @@ def test_many_senders_at_once(lab, receiver):
     bodies = [json.dumps(otlp_request(otlp_span(n, 1 if n > 1 else None, usage(1)))) for n in range(1, 41)]
     with ThreadPoolExecutor(8) as pool:
         assert {status for status, _ in pool.map(lambda body: post(receiver, body), bodies * 2)} == {200}
-    assert (len(only_trace(lab).spans), only_trace(lab).tokens, receiver.spans) == (40, 39, 40)
+    assert (len(only_trace(lab).spans), only_trace(lab).tokens, receiver.spans) == (40, 39, 80)
 
 
 def test_running_the_cell_again_replaces_the_receiver(lab, receiver, tmp_path):
