@@ -10,11 +10,7 @@ const WORDS =
 /** @type {any} */
 const Plotly = Reflect.get(window, "Plotly");
 
-/**
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
- */
+/** @param {string} tag @param {object} properties */
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 /** @type {Record<string, string>} */
@@ -35,7 +31,8 @@ function paginate(list) {
     ...[...list.querySelectorAll("details")].map((node) => node.outerHTML),
     ...rest.map((html) => `${html}</details>`),
   ].map((html) => ({ html, kind: html.match(/data-kind="([^"]*)"/)?.[1] ?? "" }));
-  const search = make("input", { type: "search", placeholder: WORDS.search, ariaLabel: WORDS.search });
+  const search = document.createElement("input");
+  Object.assign(search, { type: "search", placeholder: WORDS.search, ariaLabel: WORDS.search });
   const status = make("span", { role: "status" });
   const more = make("button", { textContent: WORDS.more });
   let kind = WORDS.all;
@@ -60,7 +57,7 @@ function paginate(list) {
     const found = matching.length;
     for (const row of matching.slice(0, limit)) row.node ??= make("div", { innerHTML: row.html });
     list.replaceChildren(...matching.slice(0, limit).flatMap((row) => row.node ?? []));
-    for (const button of buttons) button.ariaPressed = String(button.value === kind);
+    for (const button of buttons) button.ariaPressed = String(button.getAttribute("value") === kind);
     status.textContent = WORDS.shown
       .replace("{shown}", Math.min(found, limit).toLocaleString("en"))
       .replace("{found}", found.toLocaleString("en"));
