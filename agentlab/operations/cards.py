@@ -56,20 +56,14 @@ class Card(msgspec.Struct, kw_only=True):
 def cards(trace: Trace) -> list[Card]:
     """The tickets as this trace leaves them, then the other records in order, then the rejections."""
     records = [(span, record) for span in trace.spans if (record := record_of(span))]
-    rejected = rejections.stored(trace.store, trace.trace_id)
-    held = rejections.tickets_of(trace)
+    ledger = Ledger.of_trace(trace)
+    rejected = rejections.attached(rejections.stored(trace.store, trace.trace_id), ledger)
     found = []
-    if held:
-        ledger = Ledger.of_trace(trace)
-        spans = {entry.task_id: span for span, entry in reversed(held)}
-        standing = tickets.standing(ledger, rejections.attached(rejected, ledger)).reverse()
-        found += [
-            _ticket(row, spans[row["task_id"]])
-            for row in standing.iter_rows(named=True)
-            if row["task_id"] in spans
-        ]
+    if spans := {entry.task_id: span for span, entry in reversed(rejections.tickets_of(trace))}:
+        rows = tickets.standing(ledger, rejected).reverse().iter_rows(named=True)
+        found += [_ticket(row, spans[row["task_id"]]) for row in rows if row["task_id"] in spans]
     found += [card for span, record in records if (card := _step(span, record))]
-    return found + [_rejection(row) for row in rejected.iter_rows(named=True)]
+    return found + [_rejection(row) for row in rejected.reverse().iter_rows(named=True)]
 
 
 def _card(
@@ -181,4 +175,6 @@ def _rejection(row: dict[str, Any]) -> Card:
     badge = Mark("bad", CAUSE_LABELS.get(row["cause"], ("Cause not marked", "未标注原因")))
     lost = ("No regression case: the trace has no readable request", "未生成回归用例：该追踪没有可读的请求")
     alerts = [Mark("warn", lost)] if row["case_id"] is None else []
-    return _card("rejection", None, row, row["reason"] or "", badge, alerts, "reason", "task_id")
+    return _card(
+        "rejection", None, row, row["reason"] or "", badge, alerts, "reason", "task_id", "request", "response"
+    )

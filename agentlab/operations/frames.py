@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 import polars as pl
@@ -17,6 +18,7 @@ from agentlab.store.frames import timestamp
 from agentlab.store.labels import tag_labels
 from agentlab.store.query import filter_frame, run_sql
 from agentlab.store.segments import span_frame, summary_frame
+from agentlab.store.snapshot import Snapshot as StoreSnapshot
 
 T = TypeVar("T")
 Query = Callable[[pl.LazyFrame], pl.DataFrame]
@@ -42,18 +44,22 @@ class Ledger:
     def __init__(self, scan: Callable[[Query], pl.DataFrame], traces: pl.DataFrame) -> None:
         self._scan = scan
         self.traces = traces.select("trace_id", "request", "response", *RUN_COLUMNS)
-        self._read: dict[type[Record], pl.DataFrame] = {}
+        self._made: dict[object, pl.DataFrame] = {}
 
     @classmethod
     def of_trace(cls, trace: Trace) -> "Ledger":
         spans = span_frame([trace.spans]).lazy()
         return cls(lambda query: query(spans), summary_frame([trace.spans]))
 
-    def records(self, kind: type[Record]) -> pl.DataFrame:
-        if kind not in self._read:
-            found = self._scan(_decoder(kind)).join(self.traces.drop("request", "response"), "trace_id")
-            self._read[kind] = found.with_columns(ticket=_TICKET)
-        return self._read[kind]
+    def records(self, kind: type[Record], *conditions: pl.Expr) -> pl.DataFrame:
+        found = self._scan(_decoder(kind)).filter(*conditions or [True])
+        return found.join(self.traces.drop("request", "response"), "trace_id").with_columns(ticket=_TICKET)
+
+    def once(self, make: "Callable[[Ledger], pl.DataFrame]") -> pl.DataFrame:
+        """What a function makes of this ledger, worked out the first time only."""
+        if make not in self._made:
+            self._made[make] = make(self)
+        return self._made[make]
 
     @cached_property
     def entries(self) -> pl.DataFrame:
@@ -70,8 +76,19 @@ class Ledger:
         )
 
 
+_latest: "WeakKeyDictionary[Store, tuple[StoreSnapshot, Ledger]]" = WeakKeyDictionary()
+
+
 def read(store: Store, work: Callable[[Ledger], T]) -> T:
-    return store.reader.read(lambda snapshot: work(Ledger(snapshot.scan_cached, snapshot.traces)))
+    """Run `work` on the lab's ledger, which is kept until a span is added or removed."""
+
+    def on(snapshot: StoreSnapshot) -> T:
+        held = _latest.get(store)
+        if held is None or held[0] is not snapshot:
+            held = _latest[store] = snapshot, Ledger(snapshot.scan_cached, snapshot.traces)
+        return work(held[1])
+
+    return store.reader.read(on)
 
 
 def entries_of(store: Store, task_id: str) -> pl.DataFrame:
@@ -92,7 +109,6 @@ def frame(store: Store, view: str, where: str | None = None) -> pl.DataFrame:
 def public(rows: pl.DataFrame, where: str | None) -> pl.DataFrame:
     """The rows that match, with the JSON text of `fields` as a struct like a trace's `tags`."""
     distinct = rows["fields"].drop_nulls().unique()
-    distinct = distinct.filter(distinct.str.starts_with("{"))
     keys = distinct.to_list()
     columns = {name: label.column(keys) for name, label in sorted(tag_labels(keys).items()) if label.values}
     if not columns:
@@ -117,6 +133,7 @@ def _decoder(kind: type[Record]) -> Query:
         values = values.rename({f.encode_name: f.name for f in fields}).with_columns(
             pl.col(flags).fill_null(False)
         )
-        return found.drop("attributes_json").hstack(values)
+        own = pl.when(pl.col("fields").str.starts_with("{")).then("fields")  # a loaded file may hold anything
+        return found.drop("attributes_json").hstack(values.with_columns(own))
 
     return decode

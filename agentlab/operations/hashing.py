@@ -15,12 +15,16 @@ KEY_VARIABLE = "AGENTLAB_HASH_KEY"
 _PROCESS_KEY = os.urandom(32)
 
 
+class _OpaqueError(TypeError):
+    """A value whose `repr` is all that could be hashed."""
+
+
 def _dump(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump()
     if type(value).__module__ == "numpy":
         return value.tolist()
-    raise TypeError(f"a {type(value).__name__} has no JSON form")
+    raise _OpaqueError(f"a {type(value).__name__} has no JSON form")
 
 
 _sorted_json = msgspec.json.Encoder(order="sorted", enc_hook=_dump).encode
@@ -33,7 +37,7 @@ def content_hash(content: Any) -> str:
             data = content.encode(errors="surrogatepass")
         else:
             data = bytes(content) if isinstance(content, bytes | bytearray) else _canonical(content)
-    except TypeError as error:
+    except _OpaqueError as error:
         # Its `repr` may be cut short, and would then give one hash to different contents.
         raise InputError(f"Cannot hash the content: {error}. Give text, bytes or a JSON value.") from None
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
@@ -42,10 +46,10 @@ def content_hash(content: Any) -> str:
 def _canonical(value: Any) -> bytes:
     try:
         return _sorted_json(value)
-    except (TypeError, ValueError, RecursionError) as error:
-        if "has no JSON form" in str(error):
-            raise
-        return _sorted_json(from_json(to_json(value)))  # keys that are not text, or broken Unicode
+    except _OpaqueError:
+        raise
+    except Exception:  # keys that are not text, broken Unicode, or whatever a user's object raises
+        return _sorted_json(from_json(to_json(value)))
 
 
 class Keyed:
@@ -62,7 +66,7 @@ class Keyed:
         """The hash, after a name for its key: only hashes with the same name can be compared."""
         try:
             data = _canonical(parameters)
-        except TypeError:
+        except _OpaqueError:
             data = _canonical(from_json(to_json(parameters)))
         return f"hmac-{self._name}:{hmac.digest(self._key, data, 'sha256').hex()[:32]}"
 

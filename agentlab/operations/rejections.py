@@ -31,7 +31,7 @@ DATASET = "regression"
 
 _WHERE = f"name = '{NAME}' and value = false and source = 'human' and type = 'feedback' and span_id is null"
 _ORIGIN = "rejection"
-_DETAILS = ("task_id", "expected", "dataset", "case_id")
+_DETAILS = ("expected", "dataset", "case_id")
 _HASHED = Privacy(hashes_only=True).text
 
 
@@ -73,7 +73,7 @@ def reject(
     author = current_user() if author is None else str(author)
     trace, span, entry = locate(store, target, task_id)
     case = case_of(trace, span, entry, text(question), text(expected))
-    given = {"task_id": entry and entry.task_id, "expected": text(expected), "fields": own(fields)}
+    given = {"task_hash": _key(entry), "expected": text(expected), "fields": own(fields)}
     details: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     with store.transaction():
         if case:
@@ -98,7 +98,8 @@ def reject(
             AgentlabWarning,
             stacklevel=3,
         )
-    return _rejection(store.assessments.get(feedback.assessment_id), failure.cause)
+    saved = _rejection(store.assessments.get(feedback.assessment_id), failure.cause)
+    return replace(saved, task_id=entry.task_id if entry else None)
 
 
 def withdraw(store: Store, target: str, *, task_id: str | None = None) -> None:
@@ -208,19 +209,25 @@ def _keep(store: Store, name: str, case: Case) -> str:
     return (held or case).case_id
 
 
+def _key(entry: Entry | None) -> str | None:
+    """How feedback names its ticket. A hash is the same after any masking of either."""
+    return _HASHED(entry.task_id) if entry and entry.task_id else None
+
+
 def _is_rejection(a: Assessment) -> bool:
     return (a.name, a.source, a.type, a.span_id) == (NAME, "human", "feedback", None) and a.value is False
 
 
 def _feedback(trace: Trace, entry: Entry | None) -> list[Assessment]:
     found = filter(_is_rejection, trace.assessments)
-    return [a for a in found if entry is None or a.metadata.get("task_id") in (None, entry.task_id)]
+    return [a for a in found if entry is None or a.metadata.get("task_hash") in (None, _key(entry))]
 
 
 def _rejection(feedback: Assessment, cause: str | None) -> Rejection:
     fields, repeated = feedback.metadata.get("fields"), feedback.metadata.get("repeated_ns")
     return Rejection(
         trace_id=feedback.trace_id,
+        task_id=text(feedback.metadata.get("task_hash")),
         reason=feedback.rationale,
         cause=cause,
         author=feedback.author,
@@ -232,7 +239,7 @@ def _rejection(feedback: Assessment, cause: str | None) -> Rejection:
 
 
 def stored(store: Store | None, trace_id: str | None = None) -> pl.DataFrame:
-    """The rejections of a lab or of one trace, as `Rejection`'s fields."""
+    """The rejections of a lab or of one trace, as `Rejection`'s fields, with hashes for task ids."""
     rows = []
     if store is not None:
         trace_ids = [trace_id] if trace_id else store.assessment_frame(_WHERE)["trace_id"]
@@ -244,15 +251,16 @@ def stored(store: Store | None, trace_id: str | None = None) -> pl.DataFrame:
 
 
 def attached(rejected: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
-    """With the `ticket` of each. Plain feedback names no task, and goes to its trace's first."""
+    """With the `task_id` and `ticket` of each. Plain feedback goes to the first ticket of its trace."""
     entries = ledger.entries.filter(pl.col("trace_id").is_in(rejected["trace_id"].implode())).sort("began")
-    first = entries.unique("trace_id", keep="first").select("trace_id", first="task_id")
-    tickets = entries.select("trace_id", "task_id", "ticket").unique()
+    tickets = entries.select("trace_id", "task_id", "ticket").unique(maintain_order=True)
+    tickets = tickets.with_columns(key=pl.Series(map(_HASHED, tickets["task_id"]), dtype=pl.String))
+    first = tickets.unique("trace_id", keep="first").select("trace_id", first="key")
     return (
         rejected.join(first, "trace_id", "left")
-        .with_columns(task_id=pl.coalesce("task_id", "first"))
-        .drop("first")
-        .join(tickets, ["trace_id", "task_id"], "left")
+        .with_columns(key=pl.coalesce("task_id", "first"))
+        .drop("task_id", "first")
+        .join(tickets, ["trace_id", "key"], "left")
         .join(ledger.traces, "trace_id")
         .with_columns(rejected_at=timestamp("rejected_ns"))
         .sort("rejected_ns", "assessment_id", descending=True)

@@ -88,13 +88,12 @@ class WeeklyReview(Shown):
             .select(_REJECTED)
         )
         calls = (
-            ledger.records(ToolCall)
+            ledger.records(ToolCall, tickets.INCOMPLETE)
             .select("ticket", "tool", field="missing_fields")
-            .drop_nulls()
             .explode("field")
         )
         self.missing_fields = _tally(calls.join(periods, "ticket"), ["tool", "field"], "calls")
-        skips = ledger.records(Validation).filter(result="skipped").join(periods, "ticket")
+        skips = ledger.records(Validation, pl.col("result") == "skipped").join(periods, "ticket")
         commonest = pl.col("reason").filter("current").mode().sort().first()
         self.skipped_checks = _tally(skips, ["check_name"], "skips", commonest)
 

@@ -1,9 +1,11 @@
 """Tickets as they stand: all their stretches of work, later updates and rejections taken together."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
+from polars.lazyframe.group_by import LazyGroupBy
 
 from agentlab.errors import InputError, NotFoundError
 from agentlab.operations import frames, rejections
@@ -12,6 +14,7 @@ from agentlab.operations.records import (
     Decision,
     Entry,
     Fields,
+    Record,
     Status,
     ToolCall,
     Validation,
@@ -30,6 +33,7 @@ _LATEST = (
     *("outcome", "follow_up", "reason"),
 )
 _COUNTS = ("failed_checks", "skipped_checks", "incomplete_results", "stopped_calls", "risk_rule_hits")
+INCOMPLETE = pl.col("missing_fields").list.len() > 0
 COLUMNS = (
     *("task_id", *_LATEST, "cost", "unverified", "handed_over", "stopped", "rejected", "needs_review"),
     *(
@@ -48,74 +52,84 @@ COLUMNS = (
 
 def standing(ledger: Ledger, rejected: pl.DataFrame) -> pl.DataFrame:
     """One row for each ticket, newest first. `rejected` is from `rejections.attached`."""
+    times = rejected.group_by("ticket").agg(pl.max("rejected_ns"), pl.min("rejected_at"))
+    stands = pl.col("rejected_ns") >= pl.col("settled")  # later work or an update takes its place
+    return (
+        ledger.once(_worked)
+        .join(times, "ticket", "left", maintain_order="left")
+        .with_columns(
+            status=pl.when(stands).then(pl.lit("rejected")).otherwise("status"),
+            rejected=pl.col("rejected_ns").is_not_null(),
+            updated_at=pl.max_horizontal("updated_at", timestamp("rejected_ns")),
+        )
+        .select("ticket", *COLUMNS)
+    )
+
+
+def _worked(ledger: Ledger) -> pl.DataFrame:
+    """The tickets as their spans leave them."""
     # Objects joined as text, so that a later value of a name wins when they are decoded.
-    fields = pl.col("fields").str.strip_prefix("{").str.strip_suffix("}").replace("", None)
+    members = pl.col("fields").str.strip_prefix("{").str.strip_suffix("}").replace("", None)
+    joined = pl.col("fields").list.join(",")
     tickets = (
         ledger.entries.lazy()
-        .with_columns(fields, spent=pl.sum_horizontal("model_cost", "other_cost"))
+        .with_columns(
+            members,
+            spent=pl.sum_horizontal("model_cost", "other_cost"),
+            costed=pl.coalesce("model_cost", "other_cost").is_not_null(),
+            settled=pl.when(pl.col("status").is_not_null()).then("began"),
+        )
         .group_by("ticket")
         .agg(
             pl.col("task_id", "trace_id", *_LATEST, *RUN_COLUMNS, "trace_agent").last(ignore_nulls=True),
-            pl.col("handed_over", "stopped", "unpriced").any(),
-            pl.col("fields").drop_nulls(),
+            pl.col("handed_over", "stopped", "unpriced", "costed").any(),
             pl.sum("spent"),
-            costed=(pl.col("model_cost").is_not_null() | pl.col("other_cost").is_not_null()).any(),
+            pl.min("began"),
+            pl.max("ended", "settled"),
+            "fields",
             trace_ids="trace_id",
-            opened=pl.min("began"),
-            updated=pl.max("ended"),
-            settled=pl.when(pl.col("status").is_not_null()).then("began").max(),
         )
     )
-    rejected_ns = rejected.lazy().group_by("ticket").agg(pl.max("rejected_ns"), pl.min("rejected_at"))
-    for counts in (*_counts(ledger), rejected_ns):
+    for counts in _counts(ledger):
         tickets = tickets.join(counts, "ticket", "left")
-    joined = pl.col("fields").list.join(",")
-    doubtful = pl.col("failed_checks") + pl.col("skipped_checks") > 0
     return (
         tickets.with_columns(
             pl.col(*_COUNTS).fill_null(0).cast(pl.Int64), pl.col("asked", "needs_review").fill_null(False)
         )
         .with_columns(
-            status=pl.when(pl.col("rejected_ns") >= pl.col("settled"))
-            .then(pl.lit("rejected"))
-            .otherwise("status"),
             agent=pl.coalesce("agent", "trace_agent"),
             cost=pl.when(pl.col("costed") & ~pl.col("unpriced")).then("spent"),
-            unverified=(pl.col("status") == "completed") & doubtful,
+            unverified=(pl.col("status") == "completed") & pl.col("unmet_checks").is_not_null(),
             handed_over=pl.col("handed_over") | pl.col("asked"),
             stopped=pl.col("stopped") | (pl.col("stopped_calls") > 0),
-            rejected=pl.col("rejected_ns").is_not_null(),
-            opened_at=timestamp("opened"),
-            updated=pl.max_horizontal("updated", "rejected_ns"),
+            opened_at=timestamp("began"),
+            updated_at=timestamp("ended"),
             trace_ids=pl.col("trace_ids").list.unique(maintain_order=True),
             fields=pl.when(joined != "").then("{" + joined + "}"),
         )
-        .sort("opened", "ticket", descending=True)
-        .with_columns(updated_at=timestamp("updated"))
-        .select("ticket", *COLUMNS)
+        .sort("began", "ticket", descending=True)
         .collect()
     )
 
 
-def _counts(ledger: Ledger) -> list[pl.LazyFrame]:
-    checks, calls, decisions = (
-        ledger.records(kind).lazy().group_by("ticket") for kind in (Validation, ToolCall, Decision)
+def _counts(ledger: Ledger) -> Iterator[pl.LazyFrame]:
+    """By ticket, from the few records that have something to report."""
+
+    def grouped(kind: type[Record], condition: pl.Expr) -> LazyGroupBy:
+        return ledger.records(kind, condition).lazy().sort("start_ns").group_by("ticket")
+
+    result, asked = pl.col("result"), pl.col("approval").is_in(["approved", "refused"])
+    yield grouped(Validation, result != "pass").agg(
+        failed_checks=(result == "fail").sum(),
+        skipped_checks=(result == "skipped").sum(),
+        unmet_checks=pl.col("check_name").unique(maintain_order=True),
     )
-    unmet = ledger.records(Validation).lazy().filter(pl.col("result") != "pass").sort("start_ns")
-    return [
-        unmet.group_by("ticket").agg(unmet_checks=pl.col("check_name").unique(maintain_order=True)),
-        checks.agg(
-            pl.col("needs_review").any(),
-            failed_checks=(pl.col("result") == "fail").sum(),
-            skipped_checks=(pl.col("result") == "skipped").sum(),
-        ),
-        calls.agg(
-            incomplete_results=(pl.col("missing_fields").list.len() > 0).sum(),
-            stopped_calls=pl.sum("stopped"),
-            asked=pl.col("approval").is_in(["approved", "refused"]).any(),
-        ),
-        decisions.agg(risk_rule_hits=pl.col("risk_rules").list.len().sum()),
-    ]
+    yield grouped(Validation, pl.col("needs_review")).agg(pl.col("needs_review").any())
+    yield grouped(ToolCall, INCOMPLETE | pl.col("stopped") | asked).agg(
+        incomplete_results=INCOMPLETE.sum(), stopped_calls=pl.sum("stopped"), asked=asked.any()
+    )
+    hits = pl.col("risk_rules").list.len()
+    yield grouped(Decision, hits > 0).agg(risk_rule_hits=hits.sum())
 
 
 def frame(store: Store, where: str | None = None) -> pl.DataFrame:

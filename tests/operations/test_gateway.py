@@ -303,3 +303,23 @@ def test_a_replay_asks_nobody_and_runs_nothing(lab):
         answer = agent("Pay 9")
     assert lab.replay(lab.traces()["trace_id"].item(), agent).answer == answer
     assert ran == [9]
+
+
+def test_awkward_values_reach_the_tool_and_are_recorded(lab):
+    class Broken:
+        def model_dump(self, **options):
+            raise RuntimeError
+
+    circle = []
+    circle.append(circle)
+    values = [Broken(), circle, "ok\ud83d\0", float("nan"), 2**200, {(1, 2): b"x"}, iter([1])]
+    echo = ops.gateway(lambda value: value, returns="a.b")
+    with lab.task("job\ud83d", fields={"n": float("nan")}):
+        assert all(echo(value) is value for value in values)
+    assert next(values[-1]) == 1
+    assert lab.tool_calls()["parameters_hash"].n_unique() == len(values)
+    assert lab.tasks().select("task_type", "fields", "incomplete_results").row(0) == (
+        "job\ufffd",
+        {"n": "NaN"},
+        len(values),
+    )

@@ -1,5 +1,6 @@
 import asyncio
 import hashlib
+import json
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ import pytest
 import agentlab as al
 from agentlab import operations as ops
 from tests.support.operations import add_tasks, work
-from tests.support.spans import bytes_on_disk
+from tests.support.spans import bytes_on_disk, make_span
 
 VIEWS = ("tasks", "contexts", "tool_calls", "decisions", "validations", "rejections")
 
@@ -239,3 +240,26 @@ with al.Lab({str(tmp_path / "lab")!r}).task("job"):
 print([name for name in ("polars", "duckdb", "numpy", "pandas", "pydantic") if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_loaded_record_with_wrong_types_spoils_no_frame(lab):
+    add_tasks(lab, "a", 1, alone=1)
+    odd = {"agentlab.record": "task", "agentlab.task_id": "B", "record.plan": 3, "record.fields": "text"}
+    lab.store.add_spans([make_span("odd", kind="task", attributes_json=json.dumps(odd))])
+    assert sorted(lab.tasks().select("task_id", "fields").rows()) == [
+        ("B", {"region": None}),
+        ("a-alone-0", {"region": "east"}),
+    ]
+
+
+@pytest.mark.parametrize("privacy", [al.Privacy(), al.Privacy(hashes_only=True)])
+def test_a_private_export_keeps_each_rejection_on_its_ticket(lab, tmp_path, privacy):
+    with lab.record(), al.span("batch"):
+        for task_id in ("A", "B", "4111111111111111"):
+            work("alone", task_id)
+    lab.reject("B", "Wrong")
+    lab.reject("4111111111111111", "Wrong")
+    lab.export(tmp_path / "out.jsonl", format="otlp", privacy=privacy)
+    with al.Lab(tmp_path / "other") as other:
+        other.load(tmp_path / "out.jsonl")
+        assert other.tasks()["status"].to_list() == ["rejected", "rejected", "completed"]

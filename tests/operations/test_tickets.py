@@ -1,3 +1,4 @@
+import random
 from contextlib import suppress
 
 import pytest
@@ -155,3 +156,20 @@ def test_an_evaluation_does_not_change_the_real_ticket_of_the_same_id(lab):
         == [("blocked", 0)] * 2
     )
     assert lab.weekly_review().tasks.height == 1
+
+
+def test_a_ticket_around_a_whole_trace_costs_what_the_trace_does(lab):
+    draw = random.Random(0)
+
+    def step(depth):
+        with al.span("step") as span:
+            span.set_usage(input_tokens=draw.choice([None, None, 5]), cost=draw.choice([None, *range(1, 9)]))
+            for _ in range(draw.randrange(3) if depth else 0):
+                step(depth - 1)
+
+    for _ in range(100):
+        with lab.task("job"):
+            step(4)
+    both = lab.tasks().join(lab.traces(), "trace_id")
+    assert 0 < both["cost"].null_count() < 50
+    assert both["cost"].to_list() == both["cost_right"].to_list()
