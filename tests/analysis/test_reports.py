@@ -1,8 +1,7 @@
 import pytest
 
 import agentlab as al
-from tests.analysis.test_trends import add_traffic
-from tests.support.runs import load
+from tests.support.runs import add_traffic, load
 
 CASES = [{"question": f"q{at}", "intent": "ab"[at % 2]} for at in range(6)]
 

@@ -4,34 +4,7 @@ import pytest
 
 import agentlab as al
 from agentlab import stats
-from tests.support.runs import load
-
-START = int(datetime(2026, 3, 2, tzinfo=UTC).timestamp()) * 10**9
-DAY = 86_400 * 10**9
-
-
-def add_traffic(lab):
-    """Ten traces on each of two days. On the second, two fail at once and one has no price."""
-    for day in (0, 1):
-        for at in range(10):
-            failed, start = day and at < 2, START + day * DAY + at
-            span = al.Span(
-                trace_id=f"{day}{at:031}",
-                span_id="1",
-                name="chat",
-                kind="llm",
-                version=f"v{9 + day}",
-                start_ns=start,
-                end_ns=start + (0 if failed else (at + 1) * 10**8),
-                input_tokens=10,
-                state="ERROR" if failed else "OK",
-                error="Error code: 429" if failed else None,
-                cost=None if day and at == 9 else 0.5,
-                tags_json=f'{{"tenant": "{"ab"[at % 2]}"}}',
-            )
-            lab.store.add_spans([span])
-            lab.add_feedback(span.trace_id, "helpful", at > 0, source="judge")
-    lab.add_feedback(span.trace_id, "helpful", False)
+from tests.support.runs import add_traffic, load
 
 
 def test_traffic_by_day(lab):

@@ -1,11 +1,14 @@
 """Small runs and traces, written in a line."""
 
 import json
+from datetime import UTC, datetime
 from itertools import count
 
 import agentlab as al
 from agentlab.formats.chat import chat_spans
 
+START = int(datetime(2026, 3, 2, tzinfo=UTC).timestamp()) * 10**9
+DAY = 86_400 * 10**9
 _ids = count()
 
 
@@ -43,3 +46,27 @@ def load_chats(lab, version, *outcomes):
     """A run from a (conversation, passed) pair for each case."""
     rows = [{"id": at, "talk": talk, "ok": passed} for at, (talk, passed) in enumerate(outcomes)]
     return lab.load_run(rows, version=version, case="id", messages="talk", scores=["ok"])
+
+
+def add_traffic(lab):
+    """Ten traces on each of two days. On the second, two fail at once and one has no price."""
+    for day in (0, 1):
+        for at in range(10):
+            failed, start = day and at < 2, START + day * DAY + at
+            span = al.Span(
+                trace_id=f"{day}{at:031}",
+                span_id="1",
+                name="chat",
+                kind="llm",
+                version=f"v{9 + day}",
+                start_ns=start,
+                end_ns=start + (0 if failed else (at + 1) * 10**8),
+                input_tokens=10,
+                state="ERROR" if failed else "OK",
+                error="Error code: 429" if failed else None,
+                cost=None if day and at == 9 else 0.5,
+                tags_json=f'{{"tenant": "{"ab"[at % 2]}"}}',
+            )
+            lab.store.add_spans([span])
+            lab.add_feedback(span.trace_id, "helpful", at > 0, source="judge")
+    lab.add_feedback(span.trace_id, "helpful", False)
