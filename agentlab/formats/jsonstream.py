@@ -239,7 +239,7 @@ class _Reader:
         return InputError(f"line {self.line()} is in a record of over {MAX_RECORD // 2**20} MB, the limit")
 
     def run_of_items(self) -> bytes | None:
-        """Many items of a list at once, found by guessing that they all start alike and checking the guess."""
+        """Many items of a list at once, found by guessing that they start alike and checking the guess."""
         opening = _OPENING.match(self.buffer, self.at)
         end = self.buffer.rfind(opening[0], self.at + 1, self.at + WINDOW // 32) if opening else -1
         run = self.buffer[self.at : max(end, 0)].rstrip()[:-1]

@@ -49,11 +49,31 @@ def merge(spans: Iterable[Span]) -> list[Span]:
     kept: dict[str, Span] = {}
     for span in spans:
         held = kept.get(span.span_id)
-        if held is None or (held.state == "IN_PROGRESS" and span.state != "IN_PROGRESS"):
+        if held is None or _progress(span) > _progress(held):
             kept[span.span_id] = span
-    if STAND_IN in kept and len(kept) > 1:
-        del kept[STAND_IN]
-    return sorted(kept.values(), key=_start_order)
+        elif held.state == span.state and _labels(held) != _labels(span):
+            kept[span.span_id] = _inheriting(held, span, [held])
+    stand_in = kept.pop(STAND_IN, None) if len(kept) > 1 else None
+    merged = sorted(kept.values(), key=_start_order)
+    if stand_in:
+        heir = heads(merged)[0]
+        merged[merged.index(heir)] = _inheriting(heir, stand_in, merged)
+    return merged
+
+
+def _progress(span: Span) -> tuple[bool, bool]:
+    # Some sources give a running span no state, only no end.
+    return span.state != "IN_PROGRESS", span.end_ns is not None
+
+
+def _inheriting(heir: Span, dropped: Span, family: list[Span]) -> Span:
+    """Keep the labels that only a dropped copy has, as when sessions are exported apart from spans."""
+    missing = {
+        name: value
+        for name in (*LABELS, "tags_json")
+        if (value := getattr(dropped, name)) and not any(getattr(span, name) for span in family)
+    }
+    return msgspec.structs.replace(heir, **missing) if missing else heir
 
 
 def heads(spans: Sequence[Span]) -> list[Span]:

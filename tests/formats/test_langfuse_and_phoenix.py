@@ -3,6 +3,8 @@ from datetime import UTC, datetime
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import agentlab as al
@@ -85,6 +87,24 @@ def test_a_listed_trace_stands_in_until_its_observations_come(lab):
     assert (only_trace(lab).request, only_trace(lab).duration_ms) == ("Hi?", 1500)
     lab.load([GENERATION])
     assert [span.span_id for span in only_trace(lab).spans] == ["o1"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_bulk_exports_of_traces_and_observations_join(lab, tmp_path, order):
+    counts = pa.array([[("input", 2), ("output", 3)]], pa.map_(pa.string(), pa.int64()))
+    row = snake(GENERATION | {"startTime": "2026-01-01 00:00:00.000000"})
+    table = pa.Table.from_pylist([row]).drop_columns("usage_details").append_column("usage_details", counts)
+    pq.write_table(table, tmp_path / "observations.parquet")
+    for source in [[snake(TRACE | {"userId": "ana"})], tmp_path / "observations.parquet"][::order] * 2:
+        loaded = lab.load(source)
+    assert (loaded.spans, len(only_trace(lab).spans)) == (0, 1)
+    assert (only_trace(lab).user_id, only_trace(lab).tokens) == ("ana", 5)
+
+
+def test_an_observation_downloaded_while_running_is_completed_later(lab):
+    lab.load([GENERATION | {"endTime": None, "usageDetails": {}}])
+    lab.load([GENERATION])
+    assert (only_trace(lab).duration_ms, only_trace(lab).tokens) == (250, 19)
 
 
 def test_langfuse_score_types(lab):

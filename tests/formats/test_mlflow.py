@@ -7,7 +7,15 @@ import polars as pl
 import pytest
 
 from tests.support.spans import T0
-from tests.support.wire import TRACE, mlflow_assessment, mlflow_trace, only_trace, write_lines
+from tests.support.wire import (
+    TRACE,
+    mlflow_assessment,
+    mlflow_trace,
+    only_trace,
+    otlp_request,
+    otlp_span,
+    write_lines,
+)
 
 
 def test_version_3_with_its_labels(lab):
@@ -96,6 +104,12 @@ def test_assessment_values_keep_their_type(lab):
         ]
     )
     assert repr([assessment.value for assessment in only_trace(lab).assessments]) == repr(values)
+
+
+def test_the_same_trace_from_otlp_gains_its_session(lab):
+    lab.load(otlp_request(otlp_span(1)))
+    assert lab.load(mlflow_trace(trace_metadata={"mlflow.trace.session": "s1"})).traces == 0
+    assert (len(only_trace(lab).spans), only_trace(lab).session_id) == (1, "s1")
 
 
 def test_a_later_export_brings_edits(lab):
