@@ -21,6 +21,9 @@ BATCH_BYTES = 96 * 2**20
 APART_BYTES = 100 * 2**20
 """From this size on, another process reads the files while this one stores what was read."""
 
+_FRAME_SPANS = 256  # small frames reuse their memory
+_decode_spans = msgspec.msgpack.Decoder(list[Span]).decode
+
 
 class Collector:
     """Fills batches, noting each bad record and carrying on."""
@@ -98,21 +101,28 @@ def file_batches(paths: list[Path], size: int) -> Generator[Batch, None, None]:
 
 
 def _send(pipe: IO[bytes], batch: Batch) -> None:
+    def frame(data: bytes) -> None:
+        pipe.writelines((b"%d\n" % len(data), data))
+
     # JSON for the assessments, whose values may be integers too large for MessagePack.
-    rest = to_json(msgspec.structs.replace(batch, spans=[], seen={})).encode()
-    spans = msgspec.msgpack.encode(batch.spans)
-    pipe.writelines((b"%d %d\n" % (len(rest), len(spans)), rest, spans))
+    frame(to_json(msgspec.structs.replace(batch, spans=[], seen={})).encode())
+    for at in range(0, len(batch.spans), _FRAME_SPANS):
+        frame(msgspec.msgpack.encode(batch.spans[at : at + _FRAME_SPANS]))
+    frame(b"")
     pipe.flush()
 
 
 def _receive(pipe: IO[bytes]) -> Batch | None:
-    sizes = [int(size) for size in pipe.readline().split()]
-    parts = [pipe.read(size) for size in sizes]
-    if len(parts) < 2 or list(map(len, parts)) != sizes:
-        return None
-    batch = msgspec.json.decode(parts[0], type=Batch)
-    batch.spans = msgspec.msgpack.decode(parts[1], type=list[Span])
-    return batch
+    """The next batch; None once the reader has ended, even in the middle of one."""
+    batch = None
+    while (header := pipe.readline()).endswith(b"\n") and len(data := pipe.read(int(header))) == int(header):
+        if batch is None:
+            batch = msgspec.json.decode(data, type=Batch)
+        elif data:
+            batch.spans += _decode_spans(data)
+        else:
+            return batch
+    return None
 
 
 if __name__ == "__main__":
