@@ -171,7 +171,7 @@ class WeeklyReview(Shown):
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one HTML file that opens offline."""
-        from agentlab.operations.page import Pages
+        from agentlab.reports.weekly import Pages
 
         return Pages(self).report().write(path)
 
@@ -201,7 +201,7 @@ class WeeklyReview(Shown):
         return str(name)
 
     def _blocks(self) -> list[Block]:
-        from agentlab.operations.page import Pages
+        from agentlab.reports.weekly import Pages
 
         return Pages(self).overview()
 

@@ -10,9 +10,9 @@ from agentlab.analysis.steps import shorten
 from agentlab.errors import InputError
 from agentlab.operations import lessons
 from agentlab.operations import review as weekly
-from agentlab.operations.page import Pages, about
 from agentlab.operations.words import CAUSE_LABELS, VALUES
 from agentlab.reports.page import as_html
+from agentlab.reports.weekly import Pages, about
 from agentlab.widgets.explorer.browsing import Browsing
 
 _PAGE = 10
