@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agentlab.widgets.assessments.widget import Assessments
     from agentlab.widgets.chat.widget import Chat
+    from agentlab.widgets.deck.widget import ReviewDeck
     from agentlab.widgets.explorer.widget import Explorer
+    from agentlab.widgets.runs.widget import Runs
+    from agentlab.widgets.scorers.widget import Scorers
     from agentlab.widgets.traces.widget import Traces
+    from agentlab.widgets.tuning.widget import Tuning
     from agentlab.widgets.weekly.widget import WeeklyReview
 
 # Each widget is imported on first use, so that showing one does not load the libraries behind the others.
@@ -15,11 +19,15 @@ _FOLDERS = {
     "Assessments": "assessments",
     "Chat": "chat",
     "Explorer": "explorer",
+    "ReviewDeck": "deck",
+    "Runs": "runs",
+    "Scorers": "scorers",
     "Traces": "traces",
+    "Tuning": "tuning",
     "WeeklyReview": "weekly",
 }
 
-__all__ = ["Assessments", "Chat", "Explorer", "Traces", "WeeklyReview"]
+__all__ = ["Assessments", "Chat", "Explorer", "ReviewDeck", "Runs", "Scorers", "Traces", "Tuning", "WeeklyReview"]
 
 
 def _load(name: str) -> Any:

@@ -51,7 +51,7 @@ function writer(card) {
   ];
   return card.source === "human"
     ? (card.author ?? source)
-    : [source, card.author].filter(Boolean).join(" · ");
+    : [source, card.author !== card.name && card.author].filter(Boolean).join(" · ");
 }
 
 /**
