@@ -1,6 +1,6 @@
 """Several processes share one lab while they are killed at random.
 
-Each worker prints an id once the write behind it is acknowledged. Afterwards all of those must be there, once.
+Each worker prints an id once its write is acknowledged. Afterwards each of those must be there, once.
 """
 
 import random
