@@ -131,22 +131,24 @@ class Store:
 
         ready = self._prepared(spans)
         self._flush_for_reading()
-        if len(ready) < _SEGMENT_SPANS or self.catalog.in_transaction:
-            _, fresh, new_traces = self._reader.read(lambda snapshot: snapshot.changes(ready))
+        if len(spans) < _SEGMENT_SPANS or self.catalog.in_transaction:
+            _, fresh, new_traces = self._reader.read(lambda snapshot: snapshot.changes(ready.spans))
             self._append_prepared(fresh)
             self.tidy()
         else:
             with self._changing_segments():
-                changed, fresh, new_traces = self._reader.read(lambda snapshot: snapshot.changes(ready))
+                changed, fresh, new_traces = self._reader.read(lambda snapshot: snapshot.changes(ready.spans))
                 if changed:
-                    self._reader.read(lambda snapshot: upkeep.add(self.catalog, snapshot, changed))
+                    self._reader.read(
+                        lambda snapshot: upkeep.add(self.catalog, snapshot, changed, ready=ready)
+                    )
         return Added(new_traces, len(fresh), len(spans) - len(fresh))
 
     def append(self, spans: Sequence[Span]) -> None:
         """Add spans to the tail."""
-        self._append_prepared(self._prepared(spans))
+        self._append_prepared(self._prepared(spans).spans)
 
-    def _prepared(self, spans: Sequence[Span]) -> list[Span]:
+    def _prepared(self, spans: Sequence[Span]) -> intake.Prepared:
         return intake.prepare(
             spans,
             files=self.files,

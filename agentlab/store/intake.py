@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -14,6 +14,9 @@ from agentlab.records.payload import clean_text, map_json
 from agentlab.records.span import MAX_PAYLOAD, PAYLOADS, Span
 from agentlab.store.files import BARE_MEDIA, Files
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _JSON_FIELDS = (*PAYLOADS, "tags_json")
 _TEXT_FIELDS = ("name", "error")
 _MEDIA_MARKER = ";base64,"
@@ -24,12 +27,11 @@ encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(list[Span]).decode
 
 
-def checked(spans: Sequence[Span]) -> list[Span]:
-    """Copies of the spans that are sure to read back: one bad value on disk would spoil the lab."""
-    try:
-        return decode(encode(spans))
-    except (ValueError, TypeError, OverflowError):
-        return [_repaired(span) for span in spans]
+class Prepared(NamedTuple):
+    """Spans as they are stored. `frame` has a row for each, if one was made on the way and still holds."""
+
+    spans: list[Span]
+    frame: "pl.DataFrame | None"
 
 
 def blobs(spans: Sequence[Span]) -> list[bytes]:
@@ -40,13 +42,6 @@ def blobs(spans: Sequence[Span]) -> list[bytes]:
     return blobs(spans[: len(spans) // 2]) + blobs(spans[len(spans) // 2 :])
 
 
-def _repaired(span: Span) -> Span:
-    try:
-        return decode(encode([[clean_text(v) if isinstance(v, str) else v for v in astuple(span)]]))[0]
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"Span {span.span_id!r} of trace {span.trace_id!r} is not valid: {error}.") from None
-
-
 def prepare(
     spans: Sequence[Span],
     *,
@@ -54,19 +49,40 @@ def prepare(
     prices: Mapping[str, Price],
     policy: privacy.Privacy | None,
     can_use_polars: bool,
-) -> list[Span]:
-    """Copies of the spans as they are stored."""
-    ready = checked(spans)
+) -> Prepared:
     if policy and policy.hashes_only:
-        ready = [policy.apply(span) for span in ready]  # first, so that no media is kept
-    for index in _suspects_vectorised(ready) if can_use_polars and len(ready) >= _MANY else _suspects(ready):
-        ready[index] = _scrubbed(ready[index], files)
+        spans = [policy.apply(_checked(span)) for span in spans]  # first, so that no media is kept
+    many = can_use_polars and len(spans) >= _MANY
+    try:
+        # Copying by type checks them all at once: one bad value on disk would spoil the lab.
+        copies = msgspec.convert(list(map(astuple, spans)), list[Span]) if many else decode(encode(spans))
+        ready, frame = _priced(copies, prices, many)
+    except (ValueError, TypeError, OverflowError):
+        ready, frame = _priced([_checked(span) for span in spans], prices, many)
+    for index in _suspects(ready) if frame is None else _suspects_in(frame):
+        if (scrubbed := _scrubbed(ready[index], files)) != ready[index]:
+            ready[index], frame = scrubbed, None
     if policy and not policy.hashes_only:
-        ready = [policy.apply(span) for span in ready]
-    for span in ready:
+        return Prepared([policy.apply(span) for span in ready], None)
+    return Prepared(ready, frame)
+
+
+def _checked(span: Span) -> Span:
+    try:
+        return decode(encode([[clean_text(v) if isinstance(v, str) else v for v in astuple(span)]]))[0]
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"Span {span.span_id!r} of trace {span.trace_id!r} is not valid: {error}.") from None
+
+
+def _priced(spans: list[Span], prices: Mapping[str, Price], as_frame: bool) -> Prepared:
+    for span in spans:
         if span.model is not None and span.cost is None:
             span.cost = cost_of(span, prices)
-    return ready
+    if not as_frame:
+        return Prepared(spans, None)
+    from agentlab.store.segments import span_frame
+
+    return Prepared(spans, span_frame([spans]))
 
 
 def _suspects(spans: list[Span]) -> list[int]:
@@ -78,15 +94,12 @@ def _suspects(spans: list[Span]) -> list[int]:
     ]
 
 
-def _suspects_vectorised(spans: list[Span]) -> list[int]:
+def _suspects_in(frame: "pl.DataFrame") -> list[int]:
     import polars as pl
 
-    frame = pl.DataFrame(
-        [pl.Series(str(n), c, pl.String) for n, c in enumerate(zip(*map(_texts, spans), strict=True))]
-    )
-    marked = pl.all().str.contains(f"{privacy.CLUE}|{_MEDIA_MARKER}")
-    suspect = pl.any_horizontal(marked | (pl.all().str.len_bytes() >= BARE_MEDIA))
-    return frame.select(suspect).to_series().arg_true().to_list()
+    texts = pl.col(*_JSON_FIELDS, *_TEXT_FIELDS)
+    marked = texts.str.contains(f"{privacy.CLUE}|{_MEDIA_MARKER}") | (texts.str.len_bytes() >= BARE_MEDIA)
+    return frame.select(pl.any_horizontal(marked)).to_series().arg_true().to_list()
 
 
 def _scrubbed(span: Span, files: Files) -> Span:

@@ -17,6 +17,7 @@ from agentlab.records.span import PAYLOADS, Span
 from agentlab.store.assessments import IN_LIST
 from agentlab.store.catalog import Catalog
 from agentlab.store.files import DIGEST
+from agentlab.store.intake import Prepared
 from agentlab.store.segments import FILE_NAME, SUMMARY_SCHEMA, Segment, span_frame, summary_frame
 from agentlab.store.snapshot import Snapshot, Stored, among
 
@@ -25,16 +26,31 @@ FULL_BYTES = 64 << 20
 MERGE_AT = 8
 
 
-def add(catalog: Catalog, snapshot: Snapshot, traces: Mapping[str, Sequence[Span]], tail_id: int = 0) -> None:
+def add(
+    catalog: Catalog,
+    snapshot: Snapshot,
+    traces: Mapping[str, Sequence[Span]],
+    tail_id: int = 0,
+    ready: Prepared | None = None,
+) -> None:
     """Write whole traces as a segment, mask their older copies and drop the tail up to `tail_id`."""
     older = snapshot.stored.places.filter(among(traces)).select("segment", "trace_id").rows()
     summaries = snapshot.recent_summaries if tail_id else summary_frame(traces.values())
-    spans = span_frame(traces[trace_id] for trace_id in summaries["trace_id"].to_list())
+    spans = _frame([span for trace_id in summaries["trace_id"].to_list() for span in traces[trace_id]], ready)
     new = [Segment.write(catalog.path / "segments", spans, summaries)] if traces else []
     with catalog.transaction():
         _replace(catalog, snapshot.stored, [], new)
         catalog.run_many("insert into masks values (?, ?)", older)
         catalog.run("delete from tail where id <= ?", [tail_id])
+
+
+def _frame(spans: list[Span], ready: Prepared | None) -> pl.DataFrame:
+    if ready and ready.frame is not None:
+        row_of = {id(span): row for row, span in enumerate(ready.spans)}
+        rows = [row_of.get(id(span)) for span in spans]
+        if None not in rows:
+            return ready.frame[pl.Series(rows, dtype=pl.UInt32)]
+    return span_frame([spans])
 
 
 def roll(catalog: Catalog, snapshot: Snapshot) -> None:

@@ -83,9 +83,9 @@ class LiveSpan:
         ids, parent = self._sdk.context, self._sdk.parent
         self.context = set_span_in_context(self._sdk, otel.set_value(_KEY, self, context))
         self._record = Span(
-            trace_id=f"{ids.trace_id:032x}",
-            span_id=f"{ids.span_id:016x}",
-            parent_id=f"{parent.span_id:016x}" if parent else None,
+            trace_id=ids.trace_id.to_bytes(16).hex(),
+            span_id=ids.span_id.to_bytes(8).hex(),
+            parent_id=parent.span_id.to_bytes(8).hex() if parent else None,
             name=name,
             kind=kind,
             state="IN_PROGRESS",

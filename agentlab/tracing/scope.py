@@ -80,14 +80,18 @@ def current_scope() -> Scope:
     if scope:
         return scope
     thread = threading.current_thread()
-    scope, _ = getattr(thread, "_agentlab_origin", (None, None))
+    scope, _ = vars(thread).get("_agentlab_origin", (None, None))
     while scope and scope.ended:
         scope = scope.outer
     if scope:
         return scope
     for entry in standing[::-1]:
         # Another worker's `with lab.record(...)` stands here for a moment, and is not ours to use.
-        if entry.thread in (thread, threading.main_thread()) or time.monotonic() > entry.since + 0.1:
+        if (
+            entry.thread is thread
+            or entry.thread is threading.main_thread()
+            or time.monotonic() > entry.since + 0.1
+        ):
             return entry.scope
     return NOWHERE
 

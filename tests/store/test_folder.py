@@ -104,11 +104,12 @@ def test_a_damaged_segment_is_named_and_the_rest_is_read(lab, part, damage):
             reader.get_trace("t1")
 
 
-def test_a_span_that_could_not_be_read_back_is_refused(lab):
+@pytest.mark.parametrize("others", [0, 1000])
+def test_a_span_that_could_not_be_read_back_is_refused(lab, others):
     with pytest.raises(al.InputError, match="Span 'root' of trace 'bad'"):
-        lab.store.add_spans([make_span("bad", input_tokens="many")])
-    lab.store.add_spans([make_span("t", name="half \ud83d")])
-    assert lab.traces()["name"].to_list() == ["half \ufffd"]
+        lab.store.add_spans([make_span("bad", input_tokens="many"), *make_traces(others)], bulk=True)
+    lab.store.add_spans([make_span("t", name="half \ud83d"), *make_traces(others)], bulk=True)
+    assert lab.traces("trace_id = 't'")["name"].to_list() == ["half \ufffd"]
 
 
 @pytest.mark.usefixtures("place")
