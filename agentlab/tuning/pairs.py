@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from agentlab import tables
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
-from agentlab.evaluation.dataset import Dataset, list_datasets
+from agentlab.evaluation.dataset import Dataset, Groups, list_datasets
 from agentlab.evaluation.production import masked
-from agentlab.evaluation.rows import read_cases, to_frame
+from agentlab.evaluation.rows import by_id, read_cases, to_frame
 from agentlab.fingerprint import digest
 from agentlab.memory import normalise
 from agentlab.tuning.records import Ledger
@@ -71,6 +71,17 @@ class Snapshot:
     def searchable(self) -> list[str]:
         both = zip(self.questions, self.dataset, strict=True)
         return [question + normalise(" ".join(case.answers)) for question, case in both]
+
+    @cached_property
+    def groups(self) -> Groups:
+        return by_id(self.dataset.rows)
+
+    def with_known_ids(self, rows: Iterable[Case]) -> list[Case]:
+        """A row without an id of its own gets the one that its question has here."""
+        known = self.by_identity
+        return [
+            replace(row, case_id=known[row.case_id].case_id) if row.case_id in known else row for row in rows
+        ]
 
     def holds(self, case: Case) -> bool:
         """Whether the case is here, and still asks the same."""
@@ -129,10 +140,7 @@ class Pairs:
     def add(self, source: Any, **options: Any) -> None:
         """Add pairs. One whose question is held replaces that pair."""
         now = self.now
-        rows = [
-            replace(row, case_id=held.case_id) if (held := now.by_identity.get(row.case_id)) else row
-            for row in read_cases(source, **options)
-        ]
+        rows = now.with_known_ids(read_cases(source, **options))
         given = {row.case_id for row in rows}
         require_enough([*rows, *(case for case in now.dataset if case.case_id not in given)])
         self.dataset.add(rows)

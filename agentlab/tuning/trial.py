@@ -112,7 +112,11 @@ class Trial(Shown):
             own = any(r.scores[name].error for r in candidate.records if name in r.scores)
             if row.measure.scorer and (row.errors > row.change.n or (own and name in vetoes)):
                 return f"{name!r} failed: {next(score.error for score in scores if score.error)}"
-        return None if any(row.change.n for row in rows) else "No scorer applies to these cases."
+        return (
+            None
+            if any(row.change.n for row in rows if row.measure.scorer)
+            else "No scorer applies to these cases."
+        )
 
     def _blocks(self) -> list[Block]:
         found: list[Block] = [Verdict(self.message, tone=_TONES.get(self.verdict, "bad"))]

@@ -18,6 +18,7 @@ from agentlab.store import Store
 from agentlab.tuning import proposing, updating
 from agentlab.tuning.answers import Answers
 from agentlab.tuning.deck import Card, Deck, cards_frame
+from agentlab.tuning.draft import Draft
 from agentlab.tuning.guidelines import Guidelines
 from agentlab.tuning.instructions import Instructions
 from agentlab.tuning.pairs import Pairs, choose_pairs
@@ -37,6 +38,7 @@ class Tuning:
 
     Attributes:
         pairs: The reference questions and answers.
+        draft: Changes to them that are not saved yet.
         deck: The cards that wait for a review.
         instructions: The goal and the style.
     """
@@ -58,6 +60,7 @@ class Tuning:
         self._ledger = ledger = Ledger(store, agent.name)
         choose_pairs(ledger, f"{agent.name}-reference", cases)
         self.pairs = Pairs(ledger, reserve)
+        self.draft = Draft(self.pairs)
         self.instructions = Instructions(ledger, agent)
         self._reviews = Reviews(ledger, self.pairs)
         self._answers = Answers(ledger, agent, min(agent.model.concurrency if agent.model else 99, _THREADS))

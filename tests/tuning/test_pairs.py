@@ -110,3 +110,25 @@ def test_what_cannot_be_tuned_is_refused(lab):
         lab.tune(agent, pairs(), reserve=20)
     with al.Lab(lab.path, read_only=True) as reader, pytest.raises(PermissionError):
         reader.tune(agent, pairs())
+
+
+def test_a_draft_holds_only_its_changes_and_knows_explicit_ids(tune):
+    tuning = tune([row | {"case_id": f"c{number}"} for number, row in enumerate(pairs(1))])
+    draft = tuning.draft
+    draft.load(pairs(1)[:3], keep=True)
+    assert repr(draft) == "Draft(4 pairs: 0 added, 0 changed, 0 removed)"
+    draft.discard()
+    with pytest.raises(InputError, match="in the set already"):
+        draft.put(pairs(1)[0]["question"], "Twice.")
+    draft.put("Reworded?", "Yes.", "c1")
+    draft.remove("c2")
+    with pytest.raises(InputError, match="at least 3"):
+        draft.remove("c3")
+    correct(tuning, "refund", expected="Corrected meanwhile.")
+    tuning.apply(check=False)
+    draft.save()
+    assert tuning.pairs.frame["expected"].to_list() == [
+        "Corrected meanwhile.",
+        "See the backup desk.",
+        "Yes.",
+    ]
