@@ -23,7 +23,6 @@ from agentlab.records.messages import as_messages
 from agentlab.records.payload import clean_text, from_json, to_json
 from agentlab.records.readable import response_text
 from agentlab.records.span import Span
-from agentlab.store.intake import checked
 
 
 class InjectedError(RuntimeError):
@@ -80,7 +79,7 @@ def attempt(agent: Callable[..., Any], request: Request, folder: Path | None = N
     if not spans:
         return replace(failed(request, message, started), answer=answer, files=files)
     ordered = sorted(list(spans.values()), key=lambda span: (span.parent_id is not None, span.start_ns))  # noqa: C414
-    return Attempt(checked([_closed(span, message) for span in ordered]), answer, message, files)
+    return Attempt([_closed(span, message) for span in ordered], answer, message, files)
 
 
 def timed_out(request: Request) -> TimeoutError:

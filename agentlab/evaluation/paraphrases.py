@@ -21,6 +21,21 @@ Write {n} other ways in which the same person might say the same thing, each in 
 Keep its language, its meaning, and every name, id and number exactly. Add nothing and leave nothing out.
 Reply as JSON: {{"paraphrases": ["..."]}}"""
 
+_EXAMPLES = {
+    False: [
+        (
+            "When does order 52 arrive?",
+            ["When will I get order 52?", "What is the delivery date of order 52?"],
+        ),
+        ("Cancel my booking.", ["I want my booking cancelled.", "Please call off my reservation."]),
+    ],
+    True: [
+        ("订单 52 什么时候到？", ["我哪天能收到订单 52？", "订单 52 预计何时送达？"]),
+        ("帮我取消预订", ["我想把预订退掉", "请撤销我的预约"]),
+    ],
+}
+"""By whether the message is Chinese. Without them, a small model answers or translates it."""
+
 _FIGURE = re.compile(r"\d+")
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 
@@ -66,10 +81,11 @@ def _ask(model: Model, question: str, n: int) -> list[str]:
         "required": ["paraphrases"],
         "additionalProperties": False,
     }
-    messages = [
-        {"role": "system", "content": _INSTRUCTIONS.format(n=n)},
-        {"role": "user", "content": to_json({"message": question})},
-    ]
+    messages = [{"role": "system", "content": _INSTRUCTIONS.format(n=n)}]
+    for message, wordings in _EXAMPLES[bool(_CHINESE.search(question))]:
+        messages.append({"role": "user", "content": to_json({"message": message})})
+        messages.append({"role": "assistant", "content": to_json({"paraphrases": wordings})})
+    messages.append({"role": "user", "content": to_json({"message": question})})
     with tracing.untraced():
         reply = model.chat(messages, schema=schema)
     match reply.json():
