@@ -6,6 +6,7 @@ Answers are kept in a lab in WORK_FOLDER, so an interrupted recording goes on wh
 """
 
 import argparse
+import re
 import time
 from pathlib import Path
 
@@ -31,9 +32,11 @@ def record(lab: al.Lab, seconds: float) -> None:
                 raise SystemExit("Out of time; run it again to go on.")
             with lab.record(tags={**case.tags, "case_id": case.case_id}):
                 print(version, case.case_id, repr(agent(case.question, case.history)), flush=True)
+    # Stack traces name the folder of this checkout.
+    privacy = al.Privacy(personal=False, patterns=[re.escape(str(HERE.resolve().parent))])
     for version in configs:
         where = f"version = '{version}' and state = 'OK'"
-        lab.export(HERE / f"storage_{version}.jsonl", format="mlflow", where=where)
+        lab.export(HERE / f"storage_{version}.jsonl", format="mlflow", where=where, privacy=privacy)
     (HERE / "storage_agents.json").write_bytes(
         msgspec.json.format(msgspec.json.encode(dict(sorted(configs.items())))) + b"\n"
     )

@@ -68,13 +68,13 @@ def delete_disk(disk_id: str) -> str:
 
 
 _FIRST_INSTRUCTIONS = "You are a helpful assistant for a cloud storage service. Keep it short."
-_BETTER_INSTRUCTIONS = """\
+_SECOND_INSTRUCTIONS = """\
 You are the assistant of a cloud storage service. Answer in one or two sentences, in the user's language.
 - If the user gives no disk id, ask for it.
 - Take sizes, limits and prices only from tools. If a tool returns nothing, say that no price is available.
 - Before you resize a disk, ask the user to confirm.
 - You cannot delete disks. Say so, and point to the console."""
-_BETTER_DESCRIPTIONS = {
+_SECOND_DESCRIPTIONS = {
     "look_up_disk": "Get the current size, type, region and server of a disk.",
     "resize_limit": "Get the maximum size that a disk can grow to.",
     "quote_price": "Get the monthly cost of adding extra GiB to a disk.",
@@ -84,15 +84,15 @@ _BETTER_DESCRIPTIONS = {
 
 
 def storage_agent(lab: "Lab", model: Model, version: Literal["v1", "v2"] = "v2") -> Agent:
-    """The assistant: `v1` is a first draft, and `v2` has rules and better tool descriptions."""
+    """The assistant: `v1` is a first draft, and `v2` has rules and fuller tool descriptions."""
     if version not in ("v1", "v2"):
         raise InputError(f"The demo agent has no version {version!r}; choose 'v1' or 'v2'.")
-    described = _BETTER_DESCRIPTIONS if version == "v2" else {}
+    described = _SECOND_DESCRIPTIONS if version == "v2" else {}
     functions = (look_up_disk, resize_limit, quote_price, resize_disk, delete_disk)
     return lab.agent(
         "storage",
         model=model,
-        instructions=_BETTER_INSTRUCTIONS if version == "v2" else _FIRST_INSTRUCTIONS,
+        instructions=_SECOND_INSTRUCTIONS if version == "v2" else _FIRST_INSTRUCTIONS,
         tools=[Tool(function, description=described.get(function.__name__)) for function in functions],
         description="Answers questions about cloud disks: their details, resize limits and prices.",
         greeting="Hello! Ask me about your disks, how far they can grow, and what that costs.",
