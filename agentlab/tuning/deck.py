@@ -17,7 +17,7 @@ AHEAD = 10
 """Answers prepared ahead in a cold start. Later rounds are answered whole, as their order depends on it."""
 
 REASONS: dict[Why, str] = {
-    "varied": "It stands for questions unlike those reviewed so far.",
+    "varied": "It was chosen for variety.",
     "uncovered": "No guideline covers it.",
     "low_confidence": "The answer has little in common with the expected one.",
     "skipped": "It was skipped earlier.",

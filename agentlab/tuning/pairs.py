@@ -115,17 +115,25 @@ class Pairs:
         return self.now.dataset.frame
 
     def traces(self, search: str | None = None, *, limit: int | None = 50, offset: int = 0) -> pl.DataFrame:
-        """Answered traces to choose from, newest first."""
+        """Answered traces to choose from, newest first, but for the deck's own."""
         answered = "state = 'OK' and trim(request) <> '' and trim(response) <> ''"
+        answered += " and source is distinct from 'review'"
         found = self._store.traces(answered, search=search, limit=limit, offset=offset)
         return found.select("trace_id", "request", "response", "name", "version", "request_time")
 
     def from_traces(self, trace_ids: Iterable[str]) -> pl.DataFrame:
-        """Pairs to `save` or `add`, with personal data masked. A trace's expectation beats its response."""
-        cases = []
+        """Pairs to `save` or `add`, with personal data masked.
+
+        The expected answer is the trace's expectation, else the one that its pair has, else its response.
+        """
+        cases, known = [], self.now.by_identity
         for trace in self._store.get_traces([trace_ids] if isinstance(trace_ids, str) else trace_ids):
             case = Case.from_trace(trace)
             response = trace.response if trace.state == "OK" else None
+            pair = known.get(case.identity) or known.get(masked(case).identity)
+            if pair and pair.expected is not None and case.expected is None:
+                cases.append(pair)
+                continue
             cases.append(masked(replace(case, expected=case.expected or response or None, tags={})))
         return to_frame(cases)
 

@@ -132,3 +132,10 @@ def test_a_draft_holds_only_its_changes_and_knows_explicit_ids(tune):
         "See the backup desk.",
         "Yes.",
     ]
+
+
+def test_a_picked_trace_never_replaces_an_expected_answer_with_the_agents_own(tuning):
+    tuning.recommend()
+    tuning.agent(pairs()[0]["question"])
+    picked = tuning.pairs.from_traces(tuning.pairs.traces()["trace_id"])
+    assert picked["expected"].to_list() == ["See the refund desk."]

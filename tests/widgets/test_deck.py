@@ -35,7 +35,7 @@ def test_a_card_shows_both_answers_why_it_was_chosen_and_its_trace(deck, noteboo
     expect(deck.locator(".question")).to_have_text(first["question"])
     expect(deck.get_by_role("region", name="Expected answer")).to_contain_text(first["expected"])
     expect(deck.get_by_role("region", name="Actual answer")).to_contain_text("I do not know.")
-    expect(deck).to_contain_text("Unlike the questions reviewed so far")
+    expect(deck).to_contain_text("Chosen for variety")
     deck.get_by_role("button", name="Trace").click()
     expect(deck.get_by_role("tab", name="Overview")).to_be_visible()
     deck.get_by_role("button", name="Back", exact=True).click()

@@ -28,7 +28,7 @@ import { markdown } from "../base/markdown.js";
 export function whyBadge(why) {
   /** @type {Record<Why, [string, import("../base/controls.js").Tone]>} */
   const reasons = {
-    varied: [t("Unlike the questions reviewed so far", "与已评审的问题不同"), "accent"],
+    varied: [t("Chosen for variety", "为覆盖不同问法而选"), "accent"],
     uncovered: [t("No guideline covers it", "尚无准则覆盖"), "accent"],
     low_confidence: [
       t("Low confidence: far from the expected answer", "置信度低：与预期答案相差较大"),

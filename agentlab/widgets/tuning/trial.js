@@ -82,7 +82,7 @@ function figures(rows) {
       column(
         t("Change, 95% interval", "变化的 95% 区间"),
         (row) => `${signed(row, row.low)} … ${signed(row, row.high)}`,
-        156,
+        176,
       ),
       column(t("Fixed", "修复"), (row) => count(row.fixed), 60),
       column(t("Broken", "变差"), (row) => count(row.broken), 68),
