@@ -111,7 +111,7 @@ def test_a_colour_is_set_and_runs_are_deleted_after_confirming(lab, runs, notebo
     assert (lab.runs().height, lab.traces().height, notebook.value("widget.selected_ids")) == (0, 32, [])
 
 
-def test_a_run_opens_to_its_traces_with_its_own_scores(runs, notebook):
+def test_a_run_opens_to_its_traces_with_its_own_scores(lab, runs, notebook):
     first, _ = runs
     first.rescore(al.scorer(lambda answer: False, name="exact"), name="again")
     widget, keys = show(notebook), notebook.page.keyboard
@@ -136,7 +136,9 @@ def test_a_run_opens_to_its_traces_with_its_own_scores(runs, notebook):
     assert notebook.value("widget.frame['response'].to_list()") == ["14"]
     rows.first.press("Enter")
     expect(widget.get_by_role("tab", name="Overview")).to_be_visible()
+    lab.add_expectation(ids[7], "tone", "calm")
     widget.locator(".explorer-head").get_by_role("button").first.click()
+    expect(rows.first.locator("td").last).to_have_text("calm")
     expect(rows.first).to_be_focused()
     keys.press("Escape")
     expect(widget.locator(".run-rows tbody tr").last).to_be_focused()

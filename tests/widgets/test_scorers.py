@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,6 +10,11 @@ from tests.support.endpoint import Endpoint, Fail
 from tests.widgets.samples import span
 
 MARKUP = "<b>bold</b><img src=x onerror='window.ran=1'>"
+WATCHER = """
+import sys, time, agentlab as al
+watcher = al.Lab(sys.argv[1]).watch([al.scorers.not_empty()])
+time.sleep(600)
+"""
 
 
 @pytest.fixture
@@ -119,6 +127,7 @@ def test_cards_switch_edit_and_delete(lab, notebook):
     widget.get_by_label("Kind of judge").select_option("grounding")
     button(widget, "Save").click()
     expect(widget.get_by_role("article", name="rules").locator(".badge")).to_have_text("Grounding")
+    assert saved.get("rules").description == "How well is the answer backed by the evidence?"
 
     for name in ("named", "not_empty"):
         before = saved.get(name).options
@@ -141,10 +150,11 @@ def test_a_card_says_whether_it_is_really_being_run(lab, notebook, endpoint):
     lab.save_scorer("relevance", model="absent")
     widget = notebook.show("widget = al.widgets.Scorers(lab); widget")
     expect(status(widget, "safety")).to_contain_text("Not running: nothing is watching")
+    expect(status(widget, "relevance")).to_contain_text("lacks the model “absent”")
     button(widget, "Watch here").click()
     expect(status(widget, "safety")).to_have_text("Scoring new traces")
     expect(status(widget, "relevance")).to_contain_text("no watcher can run it")
-    expect(status(widget, "relevance")).to_contain_text("lacks the model “absent”")
+    expect(status(widget, "relevance")).to_contain_text("no model named 'absent'")
 
     ask(lab, "Is my disk healthy?")
     expect(widget.get_by_role("article", name="safety")).to_contain_text("1 scored")
@@ -156,6 +166,25 @@ def test_a_card_says_whether_it_is_really_being_run(lab, notebook, endpoint):
 
     button(widget, "Stop watching").click()
     expect(status(widget, "safety")).to_contain_text("Not running: nothing is watching")
+
+
+def test_a_watcher_in_another_process_is_seen_until_it_is_killed(lab, notebook):
+    lab.save_scorer(al.scorers.not_empty())
+    lab.save_scorer("safety", model="absent")
+    with subprocess.Popen([sys.executable, "-c", WATCHER, lab.path], stderr=subprocess.DEVNULL) as process:
+        try:
+            widget = notebook.show("widget = al.widgets.Scorers(lab); widget")
+            expect(widget).to_contain_text("1 watcher elsewhere")
+            expect(status(widget, "not_empty")).to_have_text("Scoring new traces")
+            expect(status(widget, "safety")).to_contain_text("no model named 'absent'")
+        finally:
+            process.kill()
+    notebook.run("widget.refresh()")
+    expect(status(widget, "not_empty")).to_contain_text("nothing is watching")
+
+    widget = notebook.show("al.widgets.Scorers(al.Lab(lab.path, read_only=True))")
+    expect(status(widget, "not_empty")).to_have_text("Cannot tell whether it is running")
+    expect(button(widget, "New scorer")).to_be_disabled()
 
 
 def test_the_static_view_lists_the_scorers(lab):

@@ -165,6 +165,9 @@ class SavedScorers:
         since: datetime | None,
         examples: tuple[Example, ...],
     ) -> SavedScorer:
+        reworded = held and (held.kind, held.options) != (new.kind, new.options)
+        if held and reworded and new.description == self._checked(replace(held, description="")).description:
+            new = replace(new, description="")  # it was the old judge's own, not a person's
         new = self._checked(new)
         # A wider scope starts now. Reaching back by itself could send a month of traces to a paid model.
         if since is not None:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from agentlab.errors import InputError
 from agentlab.evaluation.frames import crash_score
 from agentlab.evaluation.judges import Judge
+from agentlab.evaluation.online.presence import Presence
 from agentlab.evaluation.online.saved import SavedScorer, SavedScorers
 from agentlab.evaluation.scoring import Scorer, describe
 from agentlab.fingerprint import digest
@@ -62,6 +63,7 @@ class Watcher:
         scored: Scores that this watcher has written.
         errors: Times that a scorer failed on a trace.
         problems: For each scorer that cannot run here, the reason. Its traces wait.
+        presence: How other processes see it while it runs.
     """
 
     def __init__(self, store: Store, models: Mapping[str, Model], code: Mapping[str, Scorer]) -> None:
@@ -69,6 +71,7 @@ class Watcher:
         self.scored = 0
         self.errors = 0
         self.problems: dict[str, str] = {}
+        self.presence = Presence(store)
         self._store, self._models, self._code = store, models, code
         self._saved = SavedScorers(store)
         self._jobs: dict[str, _Job] = {}
@@ -106,7 +109,11 @@ class Watcher:
                 enabled = [saved for saved in self._saved.list() if saved.enabled]
                 names = {saved.name for saved in enabled}
                 self.problems = {name: text for name, text in self.problems.items() if name in names}
-                busy = sum(map(self._take_turn, enabled)) > 0
+                self.presence.tell(self.problems)
+                busy = False
+                for saved in enabled:
+                    busy |= self._take_turn(saved)
+                    self.presence.tell(self.problems)
 
     def __enter__(self) -> Self:
         return self
@@ -122,11 +129,14 @@ class Watcher:
         last = None
         while not self._stopping.is_set():
             try:
+                self.presence.arrive()
                 self.poll()
             except Exception as error:  # such as a network folder that is away for a moment
                 if last != (last := describe(error)):
                     _log.warning("agentlab cannot read the saved scorers, and will try again: %s", last)
             self._stopping.wait(interval)
+        with suppress(Exception):  # the lock goes first, and without it a notice left behind does not count
+            self.presence.leave()
 
     def _take_turn(self, saved: SavedScorer) -> bool:
         """Work on one batch, so that no scorer's backlog holds up the rest. True if there was one."""

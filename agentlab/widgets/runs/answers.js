@@ -61,7 +61,8 @@ export function answersView(first) {
   onKeys(head, { Escape: () => attempt(element, close) });
   onKeys(body, { Escape: () => attempt(element, close) });
 
-  const open = (/** @type {Row} */ row) => openTrace(element, row.trace_id, () => attempt(element, refresh));
+  const open = (/** @type {Row} */ row) =>
+    openTrace(element, row.trace_id, () => attempt(element, () => call("labels")));
 
   /**
    * @param {Row} row

@@ -178,7 +178,7 @@ function columns(runs, writable) {
     all.push({
       key: "pass_rate",
       label: t("Passed", "通过率"),
-      width: runs.some((run) => run.totals.undecided) ? 180 : 148,
+      width: room(runs.map(passFigure)),
       numeric: true,
       cell: passFigure,
     });
@@ -187,14 +187,25 @@ function columns(runs, writable) {
     (score) => score.scorer,
   )) {
     const mixed = new Set(scores.map((score) => score.version)).size > 1;
-    const skipped = scores.some((score) => score.not_applicable);
     /** @param {Run} run */
     const cell = (run) => {
       const score = run.scores.find((each) => each.scorer === scorer);
       return score && scoreFigure(score, mixed);
     };
-    const width = 152 + (mixed ? 60 : 0) + (skipped ? 64 : 0);
+    const width = room(runs.map(cell));
     all.push({ key: `scores.${scorer}`, label: scorer, icon: "model", width, numeric: true, cell });
   }
   return all.map((column) => ({ ...column, sortable: true }));
+}
+
+/**
+ * A width that cuts no digit off these figures.
+ * @param {(HTMLElement | null | undefined)[]} figures
+ */
+function room(figures) {
+  const lines = figures.flatMap((figure) => [...(figure?.children ?? [])]);
+  // A Chinese character is twice as wide, and a separator stands between the notes.
+  const width = (/** @type {Element} */ line) =>
+    7 * line.textContent.replace(/\p{Script=Han}/gu, "xx").length + 8 * line.children.length;
+  return Math.max(120, ...lines.map((line) => 12 + width(line)));
 }

@@ -132,6 +132,12 @@ class Runs(Browsing):
             self._answers.ask(**changes)
             self._publish()
 
+    def _on_labels(self) -> None:
+        """Take in labels that were added in the explorer, without reading the results again."""
+        if self._answers:
+            self._answers.reload(self._answers.run)
+            self._publish()
+
     def _on_columns(self, columns: list[str] | None) -> None:
         if self._answers:
             self._answers.chosen = columns

@@ -119,12 +119,7 @@ function status({ status: now, problem, lacking, kind, model, enabled, since }) 
       t("Not running: nothing is watching", "未运行：没有进程在监听"),
       missing || waiting,
     ],
-    blocked: [
-      "bad",
-      "alert",
-      t("Not running: no watcher can run it", "未运行：监听进程无法运行它"),
-      missing || problem,
-    ],
+    blocked: ["bad", "alert", t("Not running: no watcher can run it", "未运行：监听进程无法运行它"), problem],
     failing: ["bad", "alert", t("Watched, but its last try failed", "正在监听，但最近一次评分失败"), problem],
     off: [
       "plain",

@@ -9,7 +9,7 @@ from agentlab.evaluation.online import SavedScorer
 from agentlab.records.span import utc
 from agentlab.store import Store
 
-Status = Literal["off", "unwatched", "blocked", "failing", "scoring"]
+Status = Literal["off", "unknown", "unwatched", "blocked", "failing", "scoring"]
 
 WORDS = {"judge": "prompt", "guidelines": "guidelines"}
 """For the kinds that the user writes, the option that holds the words."""
@@ -36,14 +36,16 @@ def activity(store: Store) -> dict[str, dict[str, Any]]:
 
 
 def card(
-    saved: SavedScorer, work: dict[str, Any] | None, watchers: Sequence[Mapping[str, str]]
+    saved: SavedScorer, work: dict[str, Any] | None, watchers: Sequence[Mapping[str, str]] | None
 ) -> dict[str, Any]:
-    """`watchers` has, for each running watcher, why it cannot run the scorers that it cannot."""
-    problems = [problems.get(saved.name) for problems in watchers]
+    """`watchers` has, for each running watcher, its `problems`. It is None where nobody can tell."""
+    problems = [problems.get(saved.name) for problems in watchers or ()]
     status: Status = "scoring"
     problem = None
     if not saved.enabled or not saved.sample_rate:
         status = "off"
+    elif watchers is None:
+        status = "unknown"
     elif not watchers:
         status = "unwatched"
     elif all(problems):

@@ -1,13 +1,12 @@
 """The `Scorers` widget."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from agentlab.errors import AgentlabError, InputError
-from agentlab.evaluation.online import KINDS, SavedScorer
+from agentlab.evaluation.online import KINDS, SavedScorer, presence
 from agentlab.records.assessment import MAX_NAME, check_name
 from agentlab.widgets.base import Language, Widget, in_background, static
 from agentlab.widgets.scorers.cards import WORDS, activity, card
@@ -47,14 +46,18 @@ class Scorers(Widget):
         scorers, work = self._online.saved.list(), activity(store)
         lacking = {saved.name: problem for saved in scorers if (problem := self._lacks(saved))}
         here = watcher is not None and watcher.running
-        watchers: list[Mapping[str, str]] = [watcher.problems | lacking] if watcher and here else []
+        others = presence.watchers(store)
+        if watcher and others:
+            others.pop(watcher.presence.watcher_id, None)
+        own = [watcher.problems | lacking] if watcher and here else []
+        watchers = None if others is None else [*own, *others.values()]
         return {
             "cards": [
                 card(saved, work.get(saved.name), watchers) | {"lacking": saved.name in lacking}
                 for saved in scorers
             ],
             "here": here,
-            "elsewhere": len(watchers) - here,
+            "elsewhere": None if others is None else len(others),
             "writable": not store.read_only,
             "models": list(self._lab.models),
             "kinds": {kind: (make.__doc__ or "").partition("\n")[0] for kind, make in KINDS.items()},
@@ -84,8 +87,9 @@ class Scorers(Widget):
     def _on_edit(self, name: str, words: str | None = None, **changes: Any) -> None:
         """Only what the user changed arrives, so that other options and other people's edits stay."""
         kind = changes.get("kind") or self._online.saved.get(name).kind
-        options = {WORDS[kind]: words} if words is not None and kind in WORDS else {}
-        self._lab.edit_scorer(name, **changes, **options)
+        if words is not None and kind in WORDS:
+            changes[WORDS[kind]] = words
+        self._lab.edit_scorer(name, **changes)
         self.refresh()
 
     def _on_delete(self, name: str) -> None:
