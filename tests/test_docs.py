@@ -31,7 +31,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     with Endpoint() as endpoint:
         for name, value in endpoint.env.items():
             monkeypatch.setenv(name, value)
-        for value in runpy.run_path(script).values():
+        for value in runpy.run_path(str(script)).values():
             if isinstance(value, al.Lab):
                 value.close()
 

@@ -178,7 +178,8 @@ def _joined(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _entry_point() -> str:
-    if "ipykernel" in sys.modules and "ipykernel" in sys.argv[0]:
+    program = str(sys.argv[0]) if sys.argv else ""
+    if "ipykernel" in program:
         return clean_text(Path(os.environ.get("JPY_SESSION_NAME", "notebook")).name)
-    script = Path(sys.argv[0] if sys.argv[0] not in ("", "-", "-c") else "python")
+    script = Path(program if program not in ("", "-", "-c") else "python")
     return clean_text(script.parent.name if script.name == "__main__.py" else script.name)
