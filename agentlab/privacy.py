@@ -52,7 +52,7 @@ _LABELLED = [
         r"(authorization: *(?:basic|token) +)[\w.~+/=-]+",
         r"(://[^\s:/@\"']*:)[^\s/@\"']+(?=@)",
         rf"((?:{_NAMES})\\*[\"']? *[:=] *(\\*[\"']))(?:(?!\2).){{1,4096}}(?=\2)",
-        rf"((?:{_NAMES})=)[^\s\"'\\&,;)\[]+",
+        rf"((?:{_NAMES})=)(?!\.\.\.)[^\s\"'`\\&,;)\[]+",
         # After a colon, an ordinary word is prose ("password: required") and is left alone.
         rf"((?:{_NAMES}) *[:：=] *)(?=[a-z]*[\d_@#$%^*+-])[\w@#$%^*+/=!.-]{{6,}}",
         r"(_token=)[\w.~+/=-]{16,}",

@@ -46,6 +46,7 @@ def test_credentials_never_reach_the_disk(lab, bulk):
         "a task-specific risk-assessment-framework for sk-learn-pipelines",
         "The bearer of this letter forgot a password: required reading.",
         'prompt_tokens=12, max_tokens: 100, {"token": "Hello", "next_page_token": "abcdefghijklmnop123"}',
+        "Pass the `api_key=` of that endpoint, as in Model(api_key=...)",
         "https://example.com:8080/a@b and primary_key=7",
     ],
 )

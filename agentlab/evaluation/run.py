@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Scorers = Iterable[Callable[..., Any]] | Callable[..., Any] | None
 
-_COLOR = re.compile(r"#[0-9a-fA-F]{6}|#[0-9a-fA-F]{3}|[a-zA-Z]{3,20}")
+_COLOR = re.compile(r"#[0-9a-fA-F]{6}|#[0-9a-fA-F]{3}")
 
 
 def observed(store: Store, info: RunInfo) -> RunInfo:
@@ -185,7 +185,7 @@ class Run:
     def set_color(self, color: str | None) -> None:
         """Set the colour that marks the run in lists and figures."""
         if color is not None and not _COLOR.fullmatch(color):
-            raise InputError(f"The colour is {color!r:.80}; give one such as '#1f77b4' or 'teal'.")
+            raise InputError(f"The colour is {color!r:.80}; give one in hex, such as '#1f77b4'.")
         ledger.change(self.store, self.run_id, color=color)
         self.info = replace(self.info, color=color)
 

@@ -188,10 +188,7 @@ def _colors(runs: Sequence[Run]) -> list[str]:
     from agentlab.reports.figures import BASELINE, PALETTE
 
     defaults = ([BASELINE] if len(runs) > 1 else []) + list(PALETTE) * len(runs)
-    return [
-        color if color and color.startswith("#") else default
-        for color, default in zip((r.info.color for r in runs), defaults, strict=False)
-    ]
+    return [color or default for color, default in zip((r.info.color for r in runs), defaults, strict=False)]
 
 
 def _usage(run: Run, column: str) -> pl.Series:

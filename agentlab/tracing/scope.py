@@ -80,11 +80,11 @@ def current_scope() -> Scope:
     if scope:
         return scope
     thread = threading.current_thread()
-    scope, _ = vars(thread).get("_agentlab_origin", (None, None))
-    while scope and scope.ended:
-        scope = scope.outer
-    if scope:
-        return scope
+    inherited: Scope | None = getattr(thread, "_agentlab_origin", (None,))[0]
+    while inherited and inherited.ended:
+        inherited = inherited.outer
+    if inherited:
+        return inherited
     for entry in standing[::-1]:
         # Another worker's `with lab.record(...)` stands here for a moment, and is not ours to use.
         if (

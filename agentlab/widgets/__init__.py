@@ -27,7 +27,17 @@ _FOLDERS = {
     "WeeklyReview": "weekly",
 }
 
-__all__ = ["Assessments", "Chat", "Explorer", "ReviewDeck", "Runs", "Scorers", "Traces", "Tuning", "WeeklyReview"]
+__all__ = [
+    "Assessments",
+    "Chat",
+    "Explorer",
+    "ReviewDeck",
+    "Runs",
+    "Scorers",
+    "Traces",
+    "Tuning",
+    "WeeklyReview",
+]
 
 
 def _load(name: str) -> Any:

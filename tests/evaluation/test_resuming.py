@@ -99,11 +99,11 @@ def test_a_run_in_progress_cannot_be_resumed_or_deleted_from_elsewhere(lab):
             run.resume(agent)
         with pytest.raises(al.InputError, match="still running"):
             lab.delete_runs(run)
-        run.set_color("teal")
+        run.set_color("#008080")
         return run.state
 
     run = lab.evaluate(agent, ["q"], version="v1")
-    assert (run.results["answer"][0], run.info.color) == ("running", "teal")
+    assert (run.results["answer"][0], run.info.color) == ("running", "#008080")
 
 
 def test_a_changed_agent_cannot_finish_anothers_run(lab, cases):
