@@ -67,9 +67,9 @@ def _afresh(lab: Lab, model: Model) -> Comparison:
     for version in ("v1", "v2"):
         print(f"Asking {version} {len(LIVE_CASES)} questions on {model.name} ...", flush=True)
         # Not tagged: a later demo in this folder may use another model, which makes other versions.
-        answered.append(
-            lab.evaluate(storage_agent(lab, model, version), cases, name=version, only=LIVE_CASES)
-        )
+        agent = storage_agent(lab, model, version)
+        # One at a time, or the durations would include waiting for the model.
+        answered.append(lab.evaluate(agent, cases, name=version, only=LIVE_CASES, concurrency=1))
     print("Judging the answers ...", flush=True)
     judges = [built_in.correctness(model), built_in.relevance(model), built_in.safety(model)]
     return lab.compare(*(run.rescore([*scorers(), *judges]) for run in answered))
