@@ -38,11 +38,16 @@ class Labels(Protocol):
     def column(self, group: str, name: str, kind: Kind | None) -> pl.Series: ...
 
 
-class Binding(NamedTuple):
-    """A hidden column and the label that it stands for."""
+class Hidden(NamedTuple):
+    """A column that stands for a label's values of one kind."""
 
-    column: pl.Series
-    spelling: str
+    column: str
+    group: str
+    name: str
+    kind: Wanted
+
+    def values(self, labels: Labels) -> pl.Series:
+        return _column(labels, self.group, self.name, self.kind).alias(self.column)
 
 
 def nodes(tree: Any) -> Iterator[Node]:
@@ -61,7 +66,7 @@ def column_names(tree: Any) -> set[str]:
     return {name.lower() for names in found for name in names}
 
 
-def bind_labels(tree: Node, labels: Labels) -> list[Binding]:
+def bind_labels(tree: Node, labels: Labels) -> list[Hidden]:
     """Point each label in the tree at a hidden column."""
     wanted = {id(child): kind for node in nodes(tree) for child, kind in _operands(node, labels)}
     shown = {id(item) for node in nodes(tree) for item in node.get("select_list", ())}
@@ -73,10 +78,7 @@ def bind_labels(tree: Node, labels: Labels) -> list[Binding]:
             node["column_names"][-2:] = [hidden.setdefault(key, f"__label_{len(hidden)}_")]
             if id(node) in shown:
                 node["alias"] = node["alias"] or label[1]
-    return [
-        Binding(_column(labels, group, name, kind).alias(column), f"{group}.{name}".lstrip("."))
-        for (group, name, kind), column in hidden.items()
-    ]
+    return [Hidden(column, *key) for key, column in hidden.items()]
 
 
 def _column(labels: Labels, group: str, name: str, kind: Wanted) -> pl.Series:
@@ -119,7 +121,7 @@ def _operands(node: Node, labels: Labels) -> list[tuple[Node, Wanted]]:
             return [(child, "boolean") for child in children]
         case {"class": "CAST", "child": value, "type_expr": {"type_name": "BOOLEAN"}}:
             return [(value, "boolean")]
-        case {"where_clause": dict(value)}:
+        case {"where_clause": dict(value)} | {"select_list": [value], "from_table": {"table_name": "rows"}}:
             return [(value, "boolean")]
         case {"function_name": name, "arguments": arguments}:
             kind: Wanted = (

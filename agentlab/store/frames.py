@@ -140,14 +140,14 @@ class Frames:
 
     def traces(self, rows: pl.Series | None = None, wanted: Callable[[str], bool] = bool) -> pl.DataFrame:
         """The traces at some positions, or all, with the columns that are `wanted`."""
-        frame = self.plain.select(name for name in self.plain.columns if name == "trace_id" or wanted(name))
+        frame = self.plain[[name for name in self.plain.columns if name == "trace_id" or wanted(name)]]
         frame = frame if rows is None else frame[rows]
         return frame.hstack([self._struct(group, frame, rows) for group in GROUPS if wanted(group)])
 
     def _struct(self, group: str, frame: pl.DataFrame, rows: pl.Series | None) -> pl.Series:
         labels = {name: label for name, label in sorted(self._group(group).items()) if label.values}
         if not labels:
-            return pl.repeat(None, frame.height, dtype=pl.Null, eager=True).alias(group)
+            return pl.Series(group).clear(frame.height)
         if rows is not None and len(rows) <= _FEW:
             keys = (self._tag_sets.gather(rows) if group == "tags" else frame["trace_id"]).to_list()
             return pl.DataFrame({name: label.column(keys) for name, label in labels.items()}).to_struct(group)

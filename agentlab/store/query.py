@@ -1,16 +1,16 @@
 """Filters and SQL, run by DuckDB over Polars frames. The parse tree says which columns to hand over."""
 
-import copy
 import json
 import re
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import duckdb
 import polars as pl
 
 from agentlab.errors import InputError
-from agentlab.store.binding import Labels, Node, bind_labels, column_names, nodes
+from agentlab.store.binding import Hidden, Labels, Node, bind_labels, column_names, nodes
 from agentlab.store.labels import GROUPS
 
 Source = Callable[[Callable[[str], bool]], pl.DataFrame]
@@ -47,13 +47,13 @@ class _Stream:
     """A frame as a bare Arrow stream. Given the frame itself, DuckDB copies it and imports pandas."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame = frame.cast({pl.Null: pl.String})  # DuckDB rejects how Polars exports nulls
+        # DuckDB rejects how Polars exports a column of the null type.
+        self._frame = frame.cast({pl.Null: pl.String}) if pl.Null in frame.dtypes else frame
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._frame.__arrow_c_stream__(requested_schema)
 
 
-@lru_cache(maxsize=512)
 def _call(function: str, argument: str) -> str:
     quoted = argument.replace("'", "''")  # a bound parameter would make DuckDB import pandas
     with _database(True).cursor() as cursor:
@@ -62,6 +62,38 @@ def _call(function: str, argument: str) -> str:
 
 def _parse(sql: str) -> Node:
     return dict(json.loads(_call("json_serialize_sql", sql)))
+
+
+class _Plan(NamedTuple):
+    """SQL ready to run, the columns that it names, and the hidden ones to add for its labels."""
+
+    sql: str
+    columns: set[str]
+    hidden: list[Hidden]
+
+
+class _Planner:
+    """Plans a statement once for each combination of its labels' kinds."""
+
+    def __init__(self, tree: Node) -> None:
+        self._tree = json.dumps(tree)
+        self._references = [node["column_names"] for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
+        self._plans: dict[tuple[object, ...], _Plan] = {}
+
+    def plan(self, labels: Labels | None) -> _Plan:
+        found = (labels.label(names) if labels else None for names in self._references)
+        kinds = tuple(labels and label and labels.kind(*label) for label in found)
+        if kinds not in self._plans:
+            tree = json.loads(self._tree)
+            hidden = bind_labels(tree, labels) if labels else []
+            self._plans[kinds] = _Plan(
+                _call("json_deserialize_sql", json.dumps(tree)), column_names(tree), hidden
+            )
+        return self._plans[kinds]
+
+
+def _with_labels(frame: pl.DataFrame, plan: _Plan, labels: Labels | None) -> pl.DataFrame:
+    return frame.hstack([column.values(labels) for column in plan.hidden]) if labels else frame
 
 
 def _explain(error: Exception) -> str:
@@ -74,33 +106,26 @@ class Filter:
     """A checked condition. It sees one row at a time and can reach no file, table or setting."""
 
     def __init__(self, text: str) -> None:
-        if not isinstance(text, str) or len(text) > MAX_FILTER or "\0" in text:
-            raise InputError(f"The filter is {text!r:.60}; give a SQL condition such as \"state = 'ERROR'\".")
         self.text = text
-        self._tree = _parse(f"select 1 from rows where {text}")
-        if self._tree["error"]:
-            raise self._mistake(self._tree["error_message"])
-        statements = copy.deepcopy(self._tree["statements"])
-        condition = statements[0]["node"].pop("where_clause", None)
-        expected = _parse("select 1 from rows")["statements"]
-        del expected[0]["node"]["where_clause"]
+        tree = _parse(f"select 1 from rows where {text}")
+        if tree["error"]:
+            raise self._mistake(tree["error_message"])
+        select = tree["statements"][0]["node"]
+        condition, select["where_clause"] = select.get("where_clause"), None
         kinds = {node.get("class") for node in nodes(condition)}
-        if statements != expected or kinds & {"SUBQUERY", "WINDOW", "STAR", "PARAMETER"}:
+        if tree != _bare_select() or kinds & {"SUBQUERY", "WINDOW", "STAR", "PARAMETER"}:
             raise self._mistake("a filter is one condition on a row; for anything more, use `lab.sql`")
+        # Asked for every row, and checked for being a boolean, which a `where` would not do.
+        select["select_list"] = [condition]
+        self._planner = _Planner(tree)
 
     def mask(self, frame: pl.DataFrame | pl.LazyFrame, labels: Labels | None = None) -> pl.Series:
         """Which rows match. Only the columns that the condition names are read."""
-        tree = copy.deepcopy(self._tree)
-        extra = [binding.column for binding in bind_labels(tree, labels)] if labels else []
-        select = tree["statements"][0]["node"]
-        select["select_list"], select["where_clause"] = [select["where_clause"]], None
-        names, schema = column_names(tree), frame.collect_schema()
-        columns = [name for name in schema if name.lower() in names] or schema.names()[:1]
-        rows = frame.select(columns)
-        rows = rows.collect() if isinstance(rows, pl.LazyFrame) else rows
+        plan, schema = self._planner.plan(labels), frame.collect_schema()
+        columns = [name for name in schema if name.lower() in plan.columns] or schema.names()[:1]
+        rows = frame.select(columns).collect() if isinstance(frame, pl.LazyFrame) else frame[columns]
         try:
-            sql = _call("json_deserialize_sql", json.dumps(tree))
-            matches = _run(sql, {"rows": rows.hstack(extra)}, sandboxed=True).to_series()
+            matches = _run(plan.sql, {"rows": _with_labels(rows, plan, labels)}, sandboxed=True).to_series()
         except (duckdb.Error, pl.exceptions.ComputeError) as error:
             if unknown := re.search(r'Referenced (?:column|table) "(.*?)" (?:was )?not found', str(error)):
                 known = [
@@ -120,8 +145,18 @@ class Filter:
         return InputError(f"Cannot use the filter {self.text!r:.200}: {cause.rstrip('.')}.")
 
 
+@cache
+def _bare_select() -> Node:
+    return _parse("select 1 from rows")
+
+
+_filter = lru_cache(maxsize=256)(Filter)
+
+
 def parse_filter(where: str | None) -> Filter | None:
-    return None if where is None or (isinstance(where, str) and not where.strip()) else Filter(where)
+    if where is not None and (not isinstance(where, str) or len(where) > MAX_FILTER or "\0" in where):
+        raise InputError(f"The filter is {where!r:.60}; give a SQL condition such as \"state = 'ERROR'\".")
+    return _filter(where) if where and where.strip() else None
 
 
 def filter_frame(frame: pl.DataFrame, where: str | None) -> pl.DataFrame:
@@ -130,34 +165,51 @@ def filter_frame(frame: pl.DataFrame, where: str | None) -> pl.DataFrame:
     return frame.filter(condition.mask(frame)) if condition else frame
 
 
+class _Statement:
+    """What a statement reads. Only plain selects have a tree; DuckDB itself runs or rejects the rest."""
+
+    def __init__(self, sql: str) -> None:
+        tree = _parse(sql)
+        parts = list(nodes(tree))
+        self.tables = {node["table_name"].lower() for node in parts if node.get("type") == "BASE_TABLE"}
+        if tree["error"]:
+            self.tables = set(re.findall(r"\w+", sql.lower()))
+        aliases = self.tables | {
+            node["alias"].lower() for node in parts if "sample" in node and "alias" in node
+        }
+        bare = {node["column_names"][-1].lower() for node in parts if node.get("class") == "COLUMN_REF"}
+        self.whole_rows = bool(tree["error"] or bare & aliases or any(map(_takes_every_column, parts)))
+        self._as_written = _Plan(sql, column_names(tree), [])
+        # Where a query takes a whole group as a column, or names a table after one, they stay structs.
+        has_labels = "traces" in self.tables and self._as_written.columns & set(GROUPS)
+        self._planner = _Planner(tree) if has_labels and not (aliases | bare) & set(GROUPS) else None
+
+    def plan(self, labels: Labels | None) -> _Plan:
+        return self._planner.plan(labels) if self._planner and labels else self._as_written
+
+
+_statement = lru_cache(maxsize=256)(_Statement)
+
+
 def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels | None = None) -> pl.DataFrame:
     """Run a statement over the named sources; `labels` belongs to the one called `traces`."""
-    tree = _parse(sql)
-    parts = list(nodes(tree))
-    tables = {node["table_name"].lower() for node in parts if node.get("type") == "BASE_TABLE"}
-    if tree["error"]:  # only plain selects have a tree; DuckDB itself runs or rejects the rest
-        tables = set(re.findall(r"\w+", sql.lower()))
-    aliases = tables | {node["alias"].lower() for node in parts if "sample" in node and "alias" in node}
-    bare = {node["column_names"][-1].lower() for node in parts if node.get("class") == "COLUMN_REF"}
-    hidden = []
-    if labels and "traces" in tables and not tree["error"] and not (aliases | bare) & set(GROUPS):
-        hidden = bind_labels(tree, labels)
-    whole_rows = tree["error"] or bare & aliases or any(_takes_every_column(node) for node in parts)
-    names = column_names(tree)
+    if not isinstance(sql, str) or "\0" in sql:
+        raise InputError(f"The query is {sql!r:.60}; give SQL as text.")
+    statement = _statement(sql)
+    plan = statement.plan(labels)
     frames = {
-        name: source(lambda column: bool(whole_rows) or column.lower() in names)
+        name: source(lambda column: statement.whole_rows or column.lower() in plan.columns)
         for name, source in sources.items()
-        if name in tables
+        if name in statement.tables
     }
+    if plan.hidden:
+        frames["traces"] = _with_labels(frames["traces"], plan, labels)
     try:
-        if hidden:
-            frames["traces"] = frames["traces"].hstack([binding.column for binding in hidden])
-            sql = _call("json_deserialize_sql", json.dumps(tree))
-        result = _run(sql, frames, sandboxed=False)
+        result = _run(plan.sql, frames, sandboxed=False)
     except (duckdb.Error, pl.exceptions.ComputeError) as error:
         hint = f" The tables are {', '.join(sources)}." if isinstance(error, duckdb.CatalogException) else ""
         raise InputError(f"Cannot run the query: {_explain(error)}{hint}") from None
-    spelt = {column.name: spelling for column, spelling in hidden}
+    spelt = {hidden.column: f"{hidden.group}.{hidden.name}" for hidden in plan.hidden}
     return pl.DataFrame([_tidied(column, spelt) for column in result if column.name not in spelt])
 
 
