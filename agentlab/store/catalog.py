@@ -126,7 +126,7 @@ class Catalog:
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
             self._connection = sqlite3.connect(
-                f"{self.file.as_uri()}?mode={'ro' if self.refusal else 'rwc'}",
+                f"{self.file.as_uri()}?mode={'ro' if self.refusal else 'rw'}",
                 uri=True,
                 timeout=BUSY_SECONDS,
                 isolation_level=None,
@@ -159,6 +159,8 @@ class Catalog:
             shared = any(entry.name not in _OWN for entry in self.path.iterdir())
             if not (ignore := self.path / ".gitignore").exists():
                 ignore.write_text("".join(f"/{name}\n" for name in _OWN) if shared else "*\n")
+            # Only here is the file made, so a handle on a deleted lab fails and leaves no empty one behind.
+            sqlite3.connect(self.file).close()
         except OSError as error:
             raise StoreError(f"Cannot make a lab at {self.path}: {error.strerror}.") from error
 

@@ -73,6 +73,7 @@ class Store:
         self.writer = Writer(self)
         self._prices = self.table("prices", tuple[str, Price], mask=False)
         self._tail_grew = False
+        self._tidying = threading.Lock()
         with _registry_lock:
             _stores.add(self)
 
@@ -112,7 +113,9 @@ class Store:
 
     def close(self) -> None:
         self.writer.flush()
-        self.catalog.close()
+        self.tidy()
+        with self._tidying:  # the writer's thread may be at it
+            self.catalog.close()
 
     # Writing spans
 
@@ -166,6 +169,8 @@ class Store:
         """Roll a tail that has grown, unless another writer is at work. A failure loses nothing."""
         if not (self._tail_grew and Store._can_use_polars) or self.catalog.in_transaction:
             return
+        if not self._tidying.acquire(blocking=False):
+            return
         self._tail_grew = False
         try:
             if self.catalog.run("select total(length(spans)) from tail")[0][0] >= ROLL_BYTES:
@@ -177,6 +182,8 @@ class Store:
             pass
         except Exception as error:
             _log.warning("agentlab could not compact %s and will try again: %s", self.path, error)
+        finally:
+            self._tidying.release()
 
     @contextmanager
     def _changing_segments(self, *, blocking: bool = True) -> Iterator[None]:
@@ -321,6 +328,7 @@ def _after_fork() -> None:
     Store._can_use_polars = "polars" not in sys.modules
     for store in _stores:
         store.catalog.after_fork()
+        store._tidying = threading.Lock()
         store.writer = Writer(store)  # what is queued is the parent's to write
 
 

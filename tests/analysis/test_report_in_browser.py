@@ -1,9 +1,7 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import chromium
 from tests.support.runs import chat, load, load_chats
 
 MARKUP = '</script><!--</details><img src="x.png" onerror="document.title = 1"><a href="x.html">云盘</a>'
@@ -12,13 +10,7 @@ MARKUP = '</script><!--</details><img src="x.png" onerror="document.title = 1"><
 @pytest.fixture
 def visit():
     """Open a file, and fail the test if the page asks for anything else or reports an error."""
-    with sync_playwright() as playwright:
-        try:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        except Error:
-            if os.environ.get("CI"):
-                raise
-            pytest.skip("needs Chromium: run `playwright install chromium`")
+    with chromium() as browser:
         page, requests, errors = browser.new_page(offline=True), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -13,8 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
-import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium
 
 REPOSITORY = Path(__file__).parents[2]
 # Seconds for starting up, and for one step of a test. Every wait is for a condition, so only a
@@ -189,25 +189,18 @@ def open_notebook(folder, *, scale=1):
     nbformat.write(nbformat.v4.new_notebook(metadata=kernel), folder / "test.ipynb")
     token = secrets.token_hex()
     expect.set_options(timeout=STEP * 1000)
-    with sync_playwright() as playwright:
-        try:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        except Error:
-            if os.environ.get("CI"):
-                raise
-            pytest.skip("the widget tests need Chromium: run `playwright install chromium`")
-        with _server(folder, token) as address, browser:
-            page = browser.new_page(
-                viewport={"width": 1400, "height": 1000},
-                device_scale_factor=scale,
-                locale="en-US",
-                timezone_id="UTC",
-                permissions=["clipboard-read", "clipboard-write"],
-            )
-            page.set_default_timeout(PATIENCE * 1000)
-            notebook = Notebook(page, address, folder)
-            page.goto(f"{address}/lab/tree/test.ipynb?token={token}")
-            notebook.prepare()
-            page.evaluate("jupyterapp.shell.collapseLeft()")
-            page.set_default_timeout(STEP * 1000)
-            yield notebook
+    with chromium() as browser, _server(folder, token) as address:
+        page = browser.new_page(
+            viewport={"width": 1400, "height": 1000},
+            device_scale_factor=scale,
+            locale="en-US",
+            timezone_id="UTC",
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        page.set_default_timeout(PATIENCE * 1000)
+        notebook = Notebook(page, address, folder)
+        page.goto(f"{address}/lab/tree/test.ipynb?token={token}")
+        notebook.prepare()
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+        page.set_default_timeout(STEP * 1000)
+        yield notebook

@@ -120,28 +120,14 @@ def measure(tool, python, folder, files, size):
         return rows | {"load_mlflow": rows["load"]}
     opening = f"import agentlab; lab = agentlab.Lab({str(store)!r}); "
     rows["first_page"] = (typical(lambda: run(python, "-c", opening + "lab.traces(limit=50)")), None)
-    return rows | in_new_process(python, store, files, size)
-
-
-def in_new_process(python, store, files, size):
-    """Peak memory over a load and some browsing; the file is MLflow's, where there is one."""
-    shutil.rmtree(store)
-    file = files / ("mlflow.jsonl" if size <= GENERATED else "otlp.jsonl")
-    script = f"""
-import agentlab, json, resource, time
-lab = agentlab.Lab({str(store)!r})
-lab.traces()
-start = time.perf_counter()
-spans = lab.load({str(file)!r}).spans
-seconds = time.perf_counter() - start
-page = lab.traces("state = 'OK'", search={workload.PAYLOAD_NEEDLE!r}, limit=50)
-lab.get_trace(page["trace_id"][0])
-print(json.dumps([seconds, spans, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
-"""
-    seconds, spans, memory = json.loads(run(python, "-c", script))
-    return {"memory": (memory, None)} | (
-        {"load_mlflow": (seconds / size, spans)} if size <= GENERATED else {}
-    )
+    if size <= GENERATED:
+        shutil.rmtree(store)
+        loading = f"print(lab.load({str(files / 'mlflow.jsonl')!r}).spans, time.perf_counter() - start)"
+        spans, seconds = run(
+            python, "-c", f"import time; {opening}lab.traces(); start = time.perf_counter(); {loading}"
+        ).split()
+        rows["load_mlflow"] = (float(seconds) / size, int(spans))
+    return rows
 
 
 def agree(name, ours, theirs):

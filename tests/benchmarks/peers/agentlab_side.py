@@ -1,3 +1,4 @@
+import resource
 from contextlib import AbstractContextManager
 
 import agentlab as al
@@ -18,6 +19,12 @@ class Side(AbstractContextManager):
 
     def settle(self):
         pass
+
+    def peak_memory(self):
+        """This process's peak plus that of the one that parsed the file."""
+        return 1024 * sum(
+            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
 
     def page(self):
         return self.lab.traces(limit=PAGE)["trace_id"].to_list()

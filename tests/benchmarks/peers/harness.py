@@ -74,10 +74,8 @@ def measure(side, files, size):
         sum(path.stat().st_size for path in side.folder.rglob("*") if path.is_file()) / size,
         None,
     )
-    for name in ("page", "filtered_page", "all_traces", "all_spans", "percentiles"):
-        if name != "all_spans" or size <= 200_000:  # a million traces' payloads are 10 GB
-            work = getattr(side, name)
-            rows[name] = (typical(work), work())
+    for name in ("page", "filtered_page", "all_traces", "percentiles"):
+        rows[name] = (typical(getattr(side, name)), getattr(side, name)())
     # A new word each time, so that nothing can be answered from a cache.
     words = (f"absentword{number}" for number in count())
     for name, needle in (
@@ -90,6 +88,10 @@ def measure(side, files, size):
     turn = iter(ids)
     rows["open"] = (typical(side.open, lambda: [next(turn)]), side.open(ids[0]))
     rows["label"] = (typical(side.label, lambda: [next(turn)]), None)
+    if hasattr(side, "peak_memory"):
+        rows["memory"] = (side.peak_memory(), None)
+    if size <= 200_000:  # a million traces' payloads are 10 GB
+        rows["all_spans"] = (typical(side.all_spans), side.all_spans())
 
     traces = [workload.trace(number) for number in range(RECORDED + 1)]
     run = replay(side.start_recording())
