@@ -1,12 +1,15 @@
 """What a run pinned, and whether two runs can be compared."""
 
+from itertools import pairwise, starmap
 from operator import attrgetter
+from statistics import fmean
 from typing import NamedTuple
 
 from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.results import RunInfo
 from agentlab.evaluation.run import Run
 from agentlab.evaluation.score import Metric
+from agentlab.memory.similarity import similarity
 from agentlab.records.payload import to_text
 from agentlab.records.span import utc
 
@@ -94,13 +97,30 @@ def rewritten(baseline: Run, candidate: Run) -> set[str]:
     if baseline.info.cases_digest == candidate.info.cases_digest:
         return set()
     before = {result.case.case_id: result.case for result in baseline.records}
-    pairs = ((before[r.case.case_id], r.case) for r in candidate.records if r.case.case_id in before)
+    pairs = [(before[r.case.case_id], r.case) for r in candidate.records if r.case.case_id in before]
     if baseline.info.origin == candidate.info.origin == "agent":
         return {old.case_id for old, new in pairs if _DEMANDS(old) != _DEMANDS(new)}
     # In results made elsewhere, a simulated user words the same task anew each time.
+    questions = {
+        old.case_id: (old.question, new.question) for old, new in pairs if old.question and new.question
+    }
+    if _unrelated(list(questions.values())[:100]):
+        return {old.case_id for old, _ in pairs}
     return {
         old.case_id for old, new in pairs if old.expected and new.expected and old.expected != new.expected
     }
+
+
+def _unrelated(pairs: list[tuple[str, str]]) -> bool:
+    """Whether ids match only by accident, as when two benchmarks both number their tasks from 0.
+
+    Two wordings of one task are at least as alike as two different tasks of one run.
+    """
+    if len(pairs) < 10 or all(old == new for old, new in pairs):
+        return False
+    across = fmean(starmap(similarity, pairs))
+    within = min(fmean(starmap(similarity, pairwise(side))) for side in zip(*pairs, strict=True))
+    return across < 0.8 * within
 
 
 def _same(first: Metric, second: Metric) -> bool:

@@ -273,3 +273,16 @@ def test_crashes_cannot_hide_behind_better_numbers(lab):
     assert (diff.summary["verdict"].item(), diff.verdict) == ("better", "unclear")
     assert diff.overall.filter(measure="answered").select("candidate", "verdict").row(0) == (0.5, "worse")
     assert "Answers without a crash went from 100% to 50%" in repr(diff)
+
+
+def test_ids_that_match_by_accident_are_not_compared(lab):
+    def load_tasks(version, wording):
+        rows = [{"id": n, "question": wording.format(n * 7919), "answer": "a", "ok": 1} for n in range(12)]
+        lab.load_run(rows, version=version, case="id", question="question", answer="answer", scores=["ok"])
+
+    load_tasks("v1", "I want to return order {}.")
+    load_tasks("reworded", "Hello, I want to return my order {} please.")
+    load_tasks("flights", "Please move my flight to day {:x}.")
+    assert lab.compare("v1", "reworded").summary["n"].to_list() == [12]
+    with pytest.raises(al.InputError, match="12 with another question"):
+        lab.compare("v1", "flights")
