@@ -94,11 +94,12 @@ def match(baseline: Run, candidate: Run, labels: tuple[str, str]) -> Match:
 
 def rewritten(baseline: Run, candidate: Run) -> set[str]:
     """The cases that kept their id, but ask or expect something else."""
-    if baseline.info.cases_digest == candidate.info.cases_digest:
+    ran_here = baseline.info.origin == candidate.info.origin == "agent"
+    if ran_here and baseline.info.cases_digest == candidate.info.cases_digest:
         return set()
     before = {result.case.case_id: result.case for result in baseline.records}
     pairs = [(before[r.case.case_id], r.case) for r in candidate.records if r.case.case_id in before]
-    if baseline.info.origin == candidate.info.origin == "agent":
+    if ran_here:
         return {old.case_id for old, new in pairs if _DEMANDS(old) != _DEMANDS(new)}
     # In results made elsewhere, a simulated user words the same task anew each time.
     questions = {
