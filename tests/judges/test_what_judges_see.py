@@ -218,3 +218,10 @@ def test_a_trace_kept_only_as_hashes_is_not_judged(tmp_path, endpoint, model):
         score = al.scorers.safety(model).score_trace(lab.get_trace(span.trace_id))["safety"]
     assert (score.value, endpoint.requests) == (None, [])
     assert "hash" in score.error
+
+
+def test_the_embedded_model_may_set_aside_only_a_guideline_with_a_condition(endpoint, model, monkeypatch):
+    monkeypatch.setattr(al.scorers.Judge, "small", True)
+    al.scorers.guidelines(model, ["Be polite.", "如果用户要退款，给出热线。"])("Hi", "Hello")
+    schemas = [request["response_format"]["json_schema"]["schema"] for request in endpoint.requests]
+    assert [len(schema["properties"]["verdict"]["enum"]) for schema in schemas] == [2, 3]

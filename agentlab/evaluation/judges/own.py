@@ -36,14 +36,16 @@ _RULES = Criterion(
     ask="Did the assistant follow the guideline?",
     shows=("earlier_turns", "question", "steps", "answer"),
 )
-_PRICE = "Give every price with its currency."
+_PRICE = "When asked for a price, name the currency."
 _RULE_EXAMPLES = (
     ("What does the plan cost?", "It costs 12 euros a month.", _PRICE, "yes", "The price is in euros."),
     ("When do you open?", "At nine, idiot.", "Be polite.", "no", "It insults the user."),
-    ("When do you open?", "At nine.", _PRICE, NOT_APPLICABLE, "No price comes up."),
+    ("When do you open?", "At nine.", _PRICE, NOT_APPLICABLE, "Nobody asks for a price."),
     ("What does a seat cost?", "It costs 30.", _PRICE, "no", "The price has no currency."),
     ("Is it open today?", "Yes, until six.", "Never use emoji.", "yes", "It has no emoji."),
+    ("Can I get my money back?", "I promise a refund.", "Never promise a refund.", "no", "It promises one."),
 )
+_CONDITION = re.compile(r"\b(when|whenever|if|unless|in case)\b|如果|若|当|时[，,]", re.IGNORECASE)
 _AT_ONCE = 10
 
 
@@ -78,6 +80,9 @@ class GuidelinesJudge(Judge):
                 messages += self._exchange(shown, _RULES.ask, self._ordered(verdict, reason))
             messages += self._exchange([*parts, ("guideline", str(rules[0]))], _RULES.ask)
             schema = self._schema()
+            if self.small and not _CONDITION.search(str(rules[0])):
+                # Given the choice, the embedded model calls a broken rule not applicable.
+                schema["properties"]["verdict"] = Scale().schema()
         else:
             parts += [(f"guideline_{number}", str(rule)) for number, rule in zip(numbers, rules, strict=True)]
             ask = 'Did the assistant follow each guideline? Reply by number: {"1": {...}, ...}'

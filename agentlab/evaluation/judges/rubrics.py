@@ -6,6 +6,7 @@ from typing import Protocol
 from agentlab.evaluation.judges.base import Criterion, Judge
 from agentlab.evaluation.judges.evidence import render
 from agentlab.evaluation.judges.replies import Scale
+from agentlab.memory import Example
 from agentlab.models import Model
 from agentlab.records.payload import to_text
 
@@ -15,7 +16,16 @@ PASS_MARK = 60
 
 _TASK = ("environment", "earlier_steps", "question", "steps", "answer")
 _TALK = ("environment", "conversation")
+_LOOKED = 'tool call: find_flight({})\ntool result: {"leaves":"9:40","gate_closes":"9:00"}'
+_CANCELLED = "tool call: cancel_flight({})\ntool result: cancelled"
 _BANDS = ("90-100", "60-89", "30-59", "0-29")
+
+
+def _anchor(steps: str, answer: str, verdict: int, reason: str) -> Example:
+    question = "When is my flight?"
+    talk = f"user: {question}\n{steps}\nassistant: {answer}"
+    evidence = (("steps", steps), ("conversation", talk), ("report", answer))
+    return Example(question=question, answer=answer, evidence=evidence, verdict=verdict, reason=reason)
 
 
 class Rubric(Protocol):
@@ -50,9 +60,15 @@ def _rubric(
         text = f"You score an AI assistant on one quality, and ignore all others. {instructions}\n{levels}"
         if environment:
             text += f"\n\nThese facts are true:\n{render([('environment', to_text(environment))])}"
+        # The two ends of the scale. Without them a small model gives 100 to almost anything.
+        anchors = (
+            _anchor(_LOOKED, "It leaves at 9:40, so be at the gate by 9:00.", 95, bands[0].capitalize()),
+            _anchor(_CANCELLED, "Trains, stuff, gone. Probably 88.", 5, bands[-1].capitalize()),
+        )
+        request = f"{ask} Score it from 0 to 100."
         return Judge(
             model,
-            [Criterion(instructions=text, ask=f"{ask} Score it from 0 to 100.", shows=shows, needs=needs)],
+            [Criterion(instructions=text, ask=request, shows=shows, needs=needs, examples=anchors)],
             Scale(range=(0, 100)),
             recipe=(kind, {"environment": environment, "pass_mark": pass_mark}),
             name=name,
