@@ -8,6 +8,7 @@ from agentlab.evaluation.judges.evidence import render
 from agentlab.evaluation.judges.replies import Scale
 from agentlab.memory import Example
 from agentlab.models import Model
+from agentlab.models.local import LocalModel
 from agentlab.records.payload import to_text
 
 Environment = str | Sequence[str] | Mapping[str, object] | None
@@ -60,15 +61,16 @@ def _rubric(
         text = f"You score an AI assistant on one quality, and ignore all others. {instructions}\n{levels}"
         if environment:
             text += f"\n\nThese facts are true:\n{render([('environment', to_text(environment))])}"
-        # The two ends of the scale. Without them a small model gives 100 to almost anything.
+        # The two ends of the scale. Without them the embedded model gives 100 to almost anything.
         anchors = (
             _anchor(_LOOKED, "It leaves at 9:40, so be at the gate by 9:00.", 95, bands[0].capitalize()),
             _anchor(_CANCELLED, "Trains, stuff, gone. Probably 88.", 5, bands[-1].capitalize()),
         )
+        examples = anchors if isinstance(model, LocalModel) else ()
         request = f"{ask} Score it from 0 to 100."
         return Judge(
             model,
-            [Criterion(instructions=text, ask=request, shows=shows, needs=needs, examples=anchors)],
+            [Criterion(instructions=text, ask=request, shows=shows, needs=needs, examples=examples)],
             Scale(range=(0, 100)),
             recipe=(kind, {"environment": environment, "pass_mark": pass_mark}),
             name=name,
