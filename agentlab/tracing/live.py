@@ -193,6 +193,7 @@ class LiveSpan:
         record.state = "OK" if record.error is None else "ERROR"
         for bridge in bridges:
             bridge.finished(record)
+        self.context = self._outer  # it holds this span, and a cycle would be left for the collector
         # A worker process may be ended without notice as soon as its task returns.
         outermost = self.parent is None or self.parent._forks != _forks
         self.scope.finished(self, record, wait=outermost and _is_worker_process())
