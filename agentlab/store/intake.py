@@ -54,8 +54,8 @@ def prepare(
         spans = [policy.apply(_checked(span)) for span in spans]  # first, so that no media is kept
     many = can_use_polars and len(spans) >= _MANY
     try:
-        # Copying by type checks them all at once: one bad value on disk would spoil the lab.
-        copies = msgspec.convert(list(map(astuple, spans)), list[Span]) if many else decode(encode(spans))
+        # Copying by type checks them: one bad value on disk would spoil the lab.
+        copies = [msgspec.convert(astuple(span), Span) for span in spans] if many else decode(encode(spans))
         ready, frame = _priced(copies, prices, many)
     except (ValueError, TypeError, OverflowError):
         ready, frame = _priced([_checked(span) for span in spans], prices, many)

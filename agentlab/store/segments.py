@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,12 +44,19 @@ def frame_of(rows: Iterable[Sequence[Any]], schema: dict[str, Any]) -> pl.DataFr
     return pl.DataFrame([pl.Series(*parts) for parts in zip(schema, columns, schema.values(), strict=True)])
 
 
+def _struct_frame(structs: Sequence[msgspec.Struct], schema: dict[str, Any]) -> pl.DataFrame:
+    # Column by column: a tuple for each row would keep the garbage collector busy for a tenth of a load.
+    return pl.DataFrame(
+        [pl.Series(name, list(map(attrgetter(name), structs)), kind) for name, kind in schema.items()]
+    )
+
+
 def span_frame(traces: Iterable[Sequence[Span]]) -> pl.DataFrame:
-    return frame_of((msgspec.structs.astuple(span) for spans in traces for span in spans), SPAN_SCHEMA)
+    return _struct_frame([span for spans in traces for span in spans], SPAN_SCHEMA)
 
 
 def summary_frame(traces: Iterable[Sequence[Span]]) -> pl.DataFrame:
-    return frame_of((msgspec.structs.astuple(summarise(spans)) for spans in traces), SUMMARY_SCHEMA)
+    return _struct_frame(list(map(summarise, traces)), SUMMARY_SCHEMA)
 
 
 def spans_of(frame: pl.DataFrame) -> list[Span]:
