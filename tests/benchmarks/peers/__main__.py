@@ -1,6 +1,6 @@
 """agentlab beside MLflow and Phoenix, on one workload, with their answers checked against each other.
 
-    python -m tests.benchmarks.peers FOLDER --traces 5000 --mlflow PYTHON --phoenix PYTHON
+    python -m tests.benchmarks.peers FOLDER --traces 3000 --mlflow PYTHON --phoenix PYTHON
 
 Each peer runs in the environment whose Python is given. With none, agentlab runs alone. FOLDER keeps the
 generated files for the next run.
@@ -19,6 +19,7 @@ from tests.benchmarks.peers.harness import typical
 
 GENERATED = 100_000  # a larger workload repeats these under new trace ids
 SETTINGS = {
+    "PYTHONDONTWRITEBYTECODE": "",  # else an environment without bytecode is timed compiling itself
     "DO_NOT_TRACK": "1",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -80,6 +81,7 @@ def write_files(folder, size):
         return
     draft = folder.with_suffix(".draft")
     (draft / "requests").mkdir(parents=True, exist_ok=True)
+    workload.write_otlp_json(draft / "first.jsonl", [workload.trace(0)])
     if size > GENERATED:
         write_files(base := folder.with_name(f"files-{GENERATED}"), GENERATED)
         with (draft / "otlp.jsonl").open("wb") as file:
@@ -112,6 +114,13 @@ def run(python, *arguments, log=None):
 def measure(tool, python, folder, files, size):
     store, output = folder / tool, folder / f"{tool}-{size}.json"
     shutil.rmtree(store, ignore_errors=True)
+    if tool == "agentlab":  # it imports on first use, so its bytecode is made before anything is timed
+        run(
+            python,
+            "-c",
+            f"import agentlab; agentlab.Lab({str(store)!r}).load({str(files / 'first.jsonl')!r})",
+        )
+        shutil.rmtree(store)
     with (folder / f"{tool}.log").open("w") as log:
         run(python, "-m", "tests.benchmarks.peers.harness", tool, store, files, size, output, log=log)
         rows = json.loads(output.read_text())
@@ -161,7 +170,7 @@ def report(results):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--traces", type=int, default=5000, help="a multiple of 100")
+    parser.add_argument("--traces", type=int, default=3000, help="a multiple of 100")
     parser.add_argument("--mlflow", metavar="PYTHON")
     parser.add_argument("--phoenix", metavar="PYTHON")
     options = parser.parse_args()

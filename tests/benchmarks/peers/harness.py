@@ -49,6 +49,16 @@ def answer(question):
     return f"answer {number if number % 3 else 'unknown'}"
 
 
+def wait_for(stored, wanted, seconds=20):
+    """Poll until `stored()` reaches `wanted` or has stood still for a while, and return it."""
+    seen, changed = stored(), time.monotonic()
+    while seen < wanted and time.monotonic() - changed < seconds:
+        time.sleep(0.25)
+        if (now := stored()) != seen:
+            seen, changed = now, time.monotonic()
+    return seen
+
+
 def timed(work, *arguments):
     start = time.perf_counter()
     result = work(*arguments)

@@ -11,7 +11,7 @@ from mlflow.entities.trace_metrics import AggregationType, MetricAggregation, Me
 from mlflow.genai.scorers import scorer
 
 from tests.benchmarks import workload
-from tests.benchmarks.peers.harness import PAGE, answer
+from tests.benchmarks.peers.harness import PAGE, answer, wait_for
 
 
 class Side(AbstractContextManager):
@@ -110,7 +110,7 @@ class Side(AbstractContextManager):
 
     def wait_until_stored(self, spans):
         mlflow.flush_trace_async_logging()
-        return self.sql("select count(*) from spans")[0][0] - self.before
+        return wait_for(lambda: self.sql("select count(*) from spans")[0][0] - self.before, spans)
 
     def evaluate(self, rows, name):
         def exact(outputs, expectations):

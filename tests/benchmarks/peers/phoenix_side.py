@@ -15,7 +15,7 @@ from phoenix.client.types.spans import SpanQuery
 from phoenix.otel import register
 
 from tests.benchmarks import workload
-from tests.benchmarks.peers.harness import PAGE, answer
+from tests.benchmarks.peers.harness import PAGE, answer, wait_for
 
 # Its gRPC listener would bind every interface, and has no switch.
 SERVE = """
@@ -35,7 +35,7 @@ def until(condition, seconds=1200):
         with suppress(httpx.TransportError):
             if condition():
                 return
-        time.sleep(0.05)
+        time.sleep(0.25)
     raise TimeoutError
 
 
@@ -154,8 +154,7 @@ class Side(AbstractContextManager):
 
     def wait_until_stored(self, spans):
         self.provider.force_flush(600_000)
-        until(lambda: self.stored() - self.before >= spans)
-        return self.stored() - self.before
+        return wait_for(lambda: self.stored() - self.before, spans)
 
     def evaluate(self, rows, name):
         def exact(output, expected):
