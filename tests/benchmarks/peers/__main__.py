@@ -98,8 +98,8 @@ def write_files(folder, size):
 
 
 def with_new_ids(line, copy):
-    head, *rest = line.split(b'"traceId":"')
-    return b'"traceId":"'.join([head, *(b"%04x" % copy + part[4:] for part in rest)]) if copy else line
+    head, *rest = line.split(b'"traceId": "')
+    return b'"traceId": "'.join([head, *(b"%04x" % copy + part[4:] for part in rest)]) if copy else line
 
 
 def run(python, *arguments, log=None):

@@ -78,6 +78,7 @@ def measure(side, files, size):
     """Each row as (figure, answer)."""
     rows = {}
     seconds, loaded = timed(side.load, files)
+    assert loaded == 8 * size, f"{loaded:,} spans were loaded of {8 * size:,}"
     rows["load"] = (seconds / size, loaded)
     side.settle()
     rows["disk"] = (
