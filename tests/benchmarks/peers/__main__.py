@@ -99,7 +99,7 @@ def write_files(folder, size):
 
 def with_new_ids(line, copy):
     head, *rest = line.split(b'"traceId": "')
-    return b'"traceId": "'.join([head, *(b"%04x" % copy + part[4:] for part in rest)]) if copy else line
+    return b'"traceId": "'.join([head, *(b"%04x" % (int(part[:4], 16) ^ copy) + part[4:] for part in rest)])
 
 
 def run(python, *arguments, log=None):
