@@ -40,9 +40,9 @@ def keep(folder, arm, row):
         print(json.dumps(row), file=file)
 
 
-def ask_mlflow(folder, model, python, deadline):
+def ask_mlflow(folder, tasks, model, python, deadline):
     done = kept(folder, "mlflow")
-    rows = [row for task in TASKS for row in split(task).reported if row["id"] not in done]
+    rows = [row for task in tasks for row in split(task).reported if row["id"] not in done]
     if not rows:
         return
     command = [python, "-P", Path(__file__).with_name("judge_mlflow.py"), "embedded"]
@@ -77,7 +77,7 @@ def load(lab, task, rows, *, labelled):
                 lab.store.assessments.add(notes)
 
 
-def ask_ours(folder, model, deadline):
+def ask_ours(folder, tasks, model, deadline):
     chat = model.chat
 
     def chat_until_deadline(*arguments, **options):
@@ -87,7 +87,7 @@ def ask_ours(folder, model, deadline):
 
     model.chat = chat_until_deadline
     with al.Lab(folder / "lab") as lab:
-        for task in TASKS:
+        for task in tasks:
             rows, judge = split(task), getattr(al.scorers, task)(model)
             load(lab, task, rows.teaching, labelled=True)
             load(lab, task, rows.reported, labelled=False)
@@ -150,17 +150,19 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--mlflow-python", help="an interpreter that has MLflow; else that arm is left out")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="then stop, with exit code 3")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    parser.add_argument("--only-mlflow", action="store_true")
     parser.add_argument("--report", action="store_true")
     options = parser.parse_args()
     if not options.report:
         options.folder.mkdir(parents=True, exist_ok=True)
         model, deadline = al.Model.local(), time.monotonic() + options.minutes * 60
         try:
-            ask_ours(options.folder, model, deadline)
+            ask_ours(options.folder, [] if options.only_mlflow else options.tasks, model, deadline)
         except KeyboardInterrupt:
             sys.exit(UNFINISHED)
         if options.mlflow_python:
-            ask_mlflow(options.folder, model, options.mlflow_python, deadline)
+            ask_mlflow(options.folder, options.tasks, model, options.mlflow_python, deadline)
     report(options.folder)
 
 

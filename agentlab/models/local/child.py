@@ -28,6 +28,8 @@ def main() -> None:
     params.slot_prompt_similarity = 0.7
     params.ui = params.endpoint_slots = params.warmup = False
     params.verbosity = 1
+    if sys.platform != "darwin":  # without a GPU, flash attention nearly halves the speed of writing
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     server = xllamacpp.Server(params)
     print(server.listening_address, file=reply, flush=True)

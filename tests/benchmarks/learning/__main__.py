@@ -3,7 +3,7 @@
     python -m tests.benchmarks.learning FOLDER --dspy-python PATH/TO/VENV/bin/python
 
 It takes hours on two cores. Replies and results are kept in FOLDER, so it can be stopped and run again.
-Seed by seed, the arms that decide the goal run first. The plot is written to FOLDER/results.html.
+Several processes may share FOLDER. The plot is written to FOLDER/results.html.
 """
 
 import argparse
@@ -20,18 +20,16 @@ from tests.benchmarks.learning.tuned import tuned
 
 TASKS = {"banking": tasks.banking, "house": house, "crosswoz": tasks.crosswoz}
 DEVELOPMENT = {"banking-development": lambda: tasks.banking(development=True)}
+ARMS = ["agentlab", "pasted", "dspy-few-shot", "dspy-gepa"]
 SMOKE_QUESTIONS = 2
 GEPA_BUDGET = 200  # scored answers
 
 
 def schedule(names, seeds, few, many):
-    decisive = [("agentlab", few), ("pasted", many), ("dspy-few-shot", many)]
-    others = [("agentlab", many), ("pasted", few), ("dspy-few-shot", few)]
     for seed in seeds:
-        for arms in (decisive, others):
-            for name in names:
-                yield name, 0, "untuned", 0
-                yield from ((name, seed, arm, count) for arm, count in arms)
+        for name in names:
+            yield name, 0, "untuned", 0
+            yield from ((name, seed, arm, count) for arm in ARMS[:-1] for count in (few, many))
         if seed == 1 and "banking" in names:
             yield "banking", seed, "dspy-gepa", many
 
@@ -41,7 +39,7 @@ def run_arm(replies, task, seed, arm, count, options):
     if arm == "untuned":
         reviews, answers = [], baselines.untuned(replies, task)
     elif arm == "agentlab":
-        reviews, answers, prompt = tuned(replies, task, seed, count, options.folder / "lab")
+        reviews, answers, prompt = tuned(replies, task, seed, count, options.folder / f"{task.name}-{seed}")
     elif arm == "pasted":
         reviews = baselines.random_reviews(replies, task, seed, count)
         answers = baselines.pasted(replies, task, reviews)
@@ -61,12 +59,17 @@ def run_arm(replies, task, seed, arm, count, options):
     }
 
 
+def finished(path):
+    return list(map(json.loads, path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--dspy-python", help="an interpreter that has DSPy; without it those arms are left")
     names = [*TASKS, *DEVELOPMENT]
     parser.add_argument("--tasks", nargs="*", choices=names, default=list(TASKS), help="none: only report")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--smoke", action="store_true", help="run every arm on next to nothing, as a check")
     parser.add_argument(
@@ -77,22 +80,22 @@ def main():
     options.folder.mkdir(parents=True, exist_ok=True)
     few, many = (1, 2) if options.smoke else (16, 32)
     path = options.folder / ("smoke.jsonl" if options.smoke else "results.jsonl")
-    results = list(map(json.loads, path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
+    arms = [arm for arm in ("untuned", *options.arms) if options.dspy_python or "dspy" not in arm]
 
     replies = None
     for name, seed, arm, count in schedule(options.tasks, options.seeds, few, many):
         key = {"task": name, "seed": seed, "arm": arm, "reviews": count}
-        if any(key.items() <= row.items() for row in results) or ("dspy" in arm and not options.dspy_python):
+        if arm not in arms or any(key.items() <= row.items() for row in finished(path)):
             continue
         replies = replies or Replies(options.folder / "replies.jsonl", deadline)
         task = (TASKS | DEVELOPMENT)[name]()
         task.test = task.test[: SMOKE_QUESTIONS if options.smoke else None]
-        results.append(key | run_arm(replies, task, seed, arm, count, options))
+        result = key | run_arm(replies, task, seed, arm, count, options)
         with path.open("a", encoding="utf-8") as file:
-            print(json.dumps(results[-1]), file=file)
-        print(key, f"{sum(results[-1]['right'])} of {len(task.test)} right", flush=True)
+            print(json.dumps(result), file=file)
+        print(key, f"{sum(result['right'])} of {len(task.test)} right", flush=True)
 
-    if results:
+    if results := finished(path):
         answers = figures.outcomes(results)
         with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):
             print(figures.table(answers), figures.goal(answers, few, many), sep="\n")
