@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from agentlab.errors import InputError
-from agentlab.memory import Example, ExampleIndex, Guideline
+from agentlab.memory import Example, ExampleIndex, Guideline, Similarity
 from agentlab.records.payload import from_json, to_json
 
 History = Sequence[Mapping[str, Any]]
 """Earlier turns, as `{"role", "content"}` messages."""
 
-_TUNED = ("style", "guidelines", "examples", "example_count", "tool_notes", "taught_cases")
+_TUNED = ("style", "guidelines", "examples", "example_count", "similarity", "tool_notes", "taught_cases")
 
 
 def digest(value: Any) -> str:
@@ -41,6 +41,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         code: A hash of the user's own callable; None for the ready-made agent.
         examples: All that the agent was taught; in `agent_config`, those retrieved, the nearest last.
         example_count: The most examples to retrieve for a question.
+        similarity: What makes an example close to a question.
         tool_notes: By tool name, text that is added to the tool's own description.
         taught_cases: Ids of the cases whose feedback shaped this version.
     """
@@ -60,6 +61,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     guidelines: tuple[Guideline, ...] = ()
     examples: tuple[Example, ...] = ()
     example_count: int = 3
+    similarity: Similarity = "wording"
     tool_notes: dict[str, str] = {}
     taught_cases: tuple[str, ...] = ()
 
@@ -139,7 +141,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _index(self) -> ExampleIndex:
-        return ExampleIndex(self.examples)
+        return ExampleIndex(self.examples, self.similarity)
 
     def __repr__(self) -> str:
         return (

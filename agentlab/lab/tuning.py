@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from agentlab.agents import Agent
     from agentlab.evaluation import Policy
     from agentlab.evaluation.run import Scorers
+    from agentlab.memory import Similarity
     from agentlab.models import Model, Models
     from agentlab.tuning import Tuning
 
@@ -32,6 +33,7 @@ class TuningMethods(LabBase):
         scorers: Scorers = None,
         policy: Policy | None = None,
         reserve: float = 0.2,
+        similarity: Similarity | None = None,
     ) -> Tuning:
         """Start tuning an agent, or go on where it was left.
 
@@ -43,8 +45,19 @@ class TuningMethods(LabBase):
             scorers: What the trial measures; by default correctness, safety and the guidelines.
             policy: When a case of the trial passes, and which scorers are vetoes.
             reserve: The share of 20 or more pairs that is kept for checking, up to 100.
+            similarity: How cards are ordered and examples retrieved. `"meaning"` learns from fewer reviews,
+                and needs the `local` extra; it is the default with the embedded model, else `"wording"`.
         """
         from agentlab.tuning import Tuning
 
         model = self.models[model] if isinstance(model, str) else model
-        return Tuning(self.store, agent, cases, model=model, scorers=scorers, policy=policy, reserve=reserve)
+        return Tuning(
+            self.store,
+            agent,
+            cases,
+            model=model,
+            scorers=scorers,
+            policy=policy,
+            reserve=reserve,
+            similarity=similarity,
+        )

@@ -3,7 +3,7 @@
 from agentlab.memory.duplicates import near_duplicates
 from agentlab.memory.examples import ExampleIndex
 from agentlab.memory.records import Example, Guideline
-from agentlab.memory.similarity import Index, Match, normalise, similarity
+from agentlab.memory.similarity import Index, Match, Similarity, normalise, similarity
 from agentlab.memory.variety import varied_order
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Guideline",
     "Index",
     "Match",
+    "Similarity",
     "near_duplicates",
     "normalise",
     "similarity",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentlab.memory.records import Example
-from agentlab.memory.similarity import Index, similarity
+from agentlab.memory.similarity import Index, Similarity, similarity
 
 RELATED = 0.2
 """The similarity above which an example is taken to be about the same thing as the question."""
@@ -14,9 +14,9 @@ PARAPHRASE = 0.85
 class ExampleIndex:
     """Examples, searched by their questions. Build it once for a set of examples; it is safe in threads."""
 
-    def __init__(self, examples: Iterable[Example]) -> None:
+    def __init__(self, examples: Iterable[Example], by: Similarity = "wording") -> None:
         self.examples = tuple(examples)
-        self._index = Index([example.question for example in self.examples])
+        self._index = Index([example.question for example in self.examples], by)
 
     def __len__(self) -> int:
         return len(self.examples)

@@ -1,13 +1,13 @@
 """Similarity by character n-grams, which needs no model and no spaces between words.
 
-It measures shared wording, not meaning: a translation or a full rewording scores low.
+That measures shared wording, so a translation or a full rewording scores low. An `Index` can add meaning.
 """
 
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Floats = NDArray[np.float32]
+Similarity = Literal["wording", "meaning"]
 
 _BITS = 22  # n-grams are hashed into this many bits; a collision is too rare to move a score
 _FIRST_WIDE = 0x2E80  # from here up (Chinese, Japanese, Korean) one character says as much as a syllable
@@ -90,13 +91,17 @@ def _hash(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
 class Index:
     """Texts to search by similarity. N-grams that many of them share count for less (TF-IDF).
 
+    By `meaning`, half of a score comes from the embedded sentence encoder. The other half is still wording,
+    which tells codes and names apart.
+
     Attributes:
         vectors: One unit row for each text.
     """
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], by: Similarity = "wording") -> None:
         from scipy.sparse import csr_array
 
+        self._by = by
         rows = ngrams([normalise(text) for text in texts])
         counts = np.bincount(rows.indices, minlength=1)
         self._known = np.append(np.flatnonzero(counts), 1 << _BITS)  # the last stands for any unseen n-gram
@@ -104,7 +109,9 @@ class Index:
         self._weights = (np.log((1 + len(texts)) / (1 + held)) + 1).astype(np.float32)
         columns = np.zeros(len(counts), np.int32)
         columns[self._known[:-1]] = np.arange(len(self._known) - 1)
-        self.vectors: csr_array[np.float32] = self._weigh(rows, columns[rows.indices])
+        self.vectors: csr_array[np.float32] = self._with_meaning(
+            self._weigh(rows, columns[rows.indices]), texts
+        )
 
     def __len__(self) -> int:
         return self.vectors.shape[0]
@@ -117,7 +124,7 @@ class Index:
         rows = ngrams([normalise(text) for text in texts])
         columns = np.searchsorted(self._known, rows.indices)
         columns[self._known[columns] != rows.indices] = len(self._known) - 1
-        return self._weigh(rows, columns)
+        return self._with_meaning(self._weigh(rows, columns), texts)
 
     def similarities(self, queries: Sequence[str]) -> Floats:
         """A matrix with a row for each query and a column for each text of the index."""
@@ -132,6 +139,15 @@ class Index:
         close = np.flatnonzero(scores > max(threshold, 0))
         best = close[np.argsort(-scores[close], kind="stable")[:k]]
         return [Match(int(position), min(float(scores[position]), 1.0)) for position in best]
+
+    def _with_meaning(self, rows: "csr_array[np.float32]", texts: Sequence[str]) -> "csr_array[np.float32]":
+        if self._by == "wording":
+            return rows
+        from scipy.sparse import csr_array, hstack
+
+        from agentlab.models.local.encoder import encode
+
+        return hstack([rows, csr_array(encode(texts))], format="csr") * np.float32(0.5**0.5)
 
     def _weigh(self, rows: "csr_array[np.float32]", columns: NDArray[Any]) -> "csr_array[np.float32]":
         from scipy.sparse import csr_array

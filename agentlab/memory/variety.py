@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agentlab.memory.similarity import Floats, Index, normalise
+from agentlab.memory.similarity import Floats, Index, Similarity, normalise
 
 _SAMPLE = 1_500
 _CENTRES = 100
 
 
-def varied_order(texts: Sequence[str], *, seen: Sequence[str] = (), seed: int = 0) -> list[int]:
+def varied_order(texts: Sequence[str], *, seen: Sequence[str] = (), by: Similarity = "wording") -> list[int]:
     """Every position once, the most varied first, and repeats of an earlier or a seen text last.
 
     Each of the first hundred is the text that best represents those not yet represented (greedy facility
@@ -20,19 +20,19 @@ def varied_order(texts: Sequence[str], *, seen: Sequence[str] = (), seed: int = 
     Args:
         texts: The texts to order.
         seen: Texts that are dealt with already, whose neighbours can wait.
-        seed: Draws the sample from which the first hundred are chosen, when there are over 1,500 texts.
+        by: What makes two texts alike.
     """
     firsts = dict.fromkeys(map(normalise, seen), -1)
     for position, text in enumerate(texts):
         firsts.setdefault(normalise(text), position)
     distinct = [position for position in firsts.values() if position >= 0]
-    order = [distinct[row] for row in _order([texts[at] for at in distinct], seen, seed)] if distinct else []
+    order = [distinct[row] for row in _order([texts[at] for at in distinct], seen, by)] if distinct else []
     return order + sorted(set(range(len(texts))).difference(order))
 
 
-def _order(texts: list[str], seen: Sequence[str], seed: int) -> list[int]:
-    index = Index(texts)
-    sample = np.sort(np.random.default_rng(seed).permutation(len(texts))[:_SAMPLE])
+def _order(texts: list[str], seen: Sequence[str], by: Similarity) -> list[int]:
+    index = Index(texts, by)
+    sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:_SAMPLE])
     vectors = index.vectors[sample]
     covered = (vectors @ index.embed(seen).T).toarray().max(axis=1, initial=0)
     centres = sample[_cover((vectors @ vectors.T).toarray(), covered)]

@@ -146,6 +146,7 @@ class Deck:
             skipped={review.case_id for review in reviews},
             covering=None if cold else self._covering(reviews),
             seed=len(reviews),
+            by=self._ledger.settings.similarity or "wording",
         )
         earlier = [review.review_id for review in reviews if review.case_id in cards]
         dealt = Round(cards=cards, cold=cold, basis=basis, earlier=earlier)

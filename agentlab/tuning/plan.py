@@ -95,6 +95,8 @@ def make_plan(
         tool_notes=_notes(config, ids, rules),
         taught_cases=sorted({*by_case, *shown, *(e.case_id for e in examples if e.case_id)}),
     )
+    if after.examples and ledger.settings.similarity:
+        after = after.replace(similarity=ledger.settings.similarity)
     plan = Plan(config, after, held, {key: fix for key, (_, fix) in lessons.items() if fix})
     plan.without_example = [key for key, (example, _) in lessons.items() if example is None]
     return plan
@@ -159,10 +161,11 @@ def _notes(config: AgentConfig, ids: set[str], rules: Sequence[Rule]) -> dict[st
 
 
 def _parts(config: AgentConfig, rows: Sequence[Case]) -> dict[str, list[str]]:
-    counts = {
+    settings = {
         "guidelines": len(config.guidelines),
         "examples": len(config.examples),
         "examples shown for a question": config.example_count,
+        "examples retrieved by": config.similarity,
         "cases taught on": len(config.taught_cases),
     }
     texts = {
@@ -171,6 +174,6 @@ def _parts(config: AgentConfig, rows: Sequence[Case]) -> dict[str, list[str]]:
         "judge": [str(guideline) for guideline in config.guidelines],
         "dataset": [f"{row.question} → {row.expected or ''}" for row in rows],
         "tools": [f"{name}: {text}" for name, text in config.tool_descriptions.items()],
-        "configuration": [f"{name}: {count}" for name, count in counts.items()],
+        "configuration": [f"{name}: {value}" for name, value in settings.items()],
     }
     return {part: "\n".join(lines).splitlines() for part, lines in texts.items()}

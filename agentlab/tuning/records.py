@@ -9,6 +9,7 @@ import msgspec
 
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case, as_text
+from agentlab.memory import Similarity
 from agentlab.privacy import mask_credentials
 from agentlab.records.assessment import new_id
 from agentlab.records.payload import clean_text
@@ -123,6 +124,7 @@ class Settings(msgspec.Struct, kw_only=True):
     """
 
     dataset: str = ""
+    similarity: Similarity | None = None
     reserved: list[str] = []
     edits: dict[str, str] = {}
     locked: list[str] = []

@@ -12,7 +12,9 @@ from agentlab.evaluation import Policy, judges
 from agentlab.evaluation.run import Scorers
 from agentlab.evaluation.runner import check_count
 from agentlab.evaluation.scoring import as_scorers
+from agentlab.memory import Similarity
 from agentlab.models import Model
+from agentlab.models.local import LocalModel, weights
 from agentlab.records.span import utc
 from agentlab.store import Store
 from agentlab.tuning import proposing, updating
@@ -53,11 +55,13 @@ class Tuning:
         scorers: Scorers,
         policy: Policy | None,
         reserve: float,
+        similarity: Similarity | None,
     ) -> None:
         _check_arguments(store, agent, model, reserve)
         self.store, self.agent, self.model = store, agent, model
         self._scorers, self._policy = as_scorers(scorers), policy
         self._ledger = ledger = Ledger(store, agent.name)
+        _choose_similarity(ledger, similarity, model)
         choose_pairs(ledger, f"{agent.name}-reference", cases)
         self.pairs = Pairs(ledger, reserve)
         self.draft = Draft(self.pairs)
@@ -244,6 +248,17 @@ class Tuning:
         self._answers.stop()
         cases = trial_cases(self.pairs.now.dataset, plan, self._reviews.standing(), self.pairs.reserved())
         return run_trial(self._ledger, self.agent, plan, cases, scorers, self._policy)
+
+
+def _choose_similarity(ledger: Ledger, given: Similarity | None, model: Model | None) -> None:
+    """Meaning needs a download, so it is the default only for those who chose the embedded model."""
+    if given not in (None, "wording", "meaning"):
+        raise InputError(f"`similarity` is {given!r:.80}; give 'wording' or 'meaning'.")
+    if given == "meaning":
+        weights.require_extra()
+    with ledger.changing_settings() as settings:
+        default: Similarity | None = "meaning" if isinstance(model, LocalModel) else None
+        settings.similarity = given or settings.similarity or default
 
 
 def _check_arguments(store: Store, agent: Agent, model: Model | None, reserve: float) -> None:

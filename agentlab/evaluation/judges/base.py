@@ -219,7 +219,7 @@ class Judge(Scorer):
                 return result
             reply = error.reply
         if reply.from_cache:
-            return result
+            return replace(result, input_tokens=0, output_tokens=0, cost=0.0)
         usage: dict[str, Any] = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
         call = Span(trace_id="", span_id="", name="", start_ns=time.time_ns(), model=self.model.name, **usage)
         call.cached_tokens = reply.cached_tokens

@@ -21,9 +21,10 @@ def main() -> None:
     params.model_alias = {settings["name"]}
     params.chat_template = settings["template"]
     params.n_ctx = settings["context"]
+    params.embedding = settings["embedding"]
     params.api_keys = [settings["key"]]
     params.hostnames = ["127.0.0.1"]
-    params.cache_ram_mib = 2048
+    params.cache_ram_mib = 0 if settings["embedding"] else 2048
     # Agents and judges alternate between prompts. Below this overlap the server looks in its prompt cache.
     params.slot_prompt_similarity = 0.7
     params.ui = params.endpoint_slots = params.warmup = False

@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Generator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from agentlab.errors import InputError, MissingExtraError
+from agentlab.errors import InputError
 from agentlab.models.local import weights
 from agentlab.models.local.server import serve
 from agentlab.models.model import Model
@@ -23,8 +22,6 @@ class LocalModel(Model):
     def __init__(
         self, source: str | os.PathLike[str] | None, *, context: int, temperature: float, max_tokens: int
     ) -> None:
-        if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
-            raise MissingExtraError.of("The embedded model", "local")
         if context < 256:
             raise InputError(f"context is {context}; give 256 tokens or more.")
         source = os.fspath(source or weights.DEFAULT)
@@ -57,7 +54,7 @@ class LocalModel(Model):
 
     def _serve(self) -> tuple[str, str]:
         template = Path(__file__).with_name("smollm.jinja").read_text("utf-8") if self._smollm else ""
-        server = serve(self.name, self.path, self.context, template)
+        server = serve(self.name, self.path, self.context, template=template)
         return server.url, server.key
 
     def _call(self, request: dict[str, Any]) -> Generator[Delta, None, None]:

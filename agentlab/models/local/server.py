@@ -16,15 +16,16 @@ from agentlab.errors import ModelError
 class Server:
     """A model served on a free loopback port, under a random key, for as long as this process lives."""
 
-    def __init__(self, name: str, path: Path, context: int, template: str) -> None:
+    def __init__(self, name: str, path: Path, context: int, template: str, embedding: bool) -> None:
         self.key = secrets.token_urlsafe(24)
         settings = {
             "name": name,
             "path": str(path),
             "context": context,
             "template": template,
+            "embedding": embedding,
             "key": self.key,
-            "threads": _threads(),
+            "threads": 1 if embedding else _threads(),  # one sentence is too little work to share
             "parent": os.getpid(),
         }
         with tempfile.TemporaryFile() as log:
@@ -63,11 +64,11 @@ _servers: dict[tuple[Path, int], Server] = {}
 _starting = threading.Lock()
 
 
-def serve(name: str, path: Path, context: int, template: str) -> Server:
+def serve(name: str, path: Path, context: int, *, template: str = "", embedding: bool = False) -> Server:
     """The running server for a file, started if there is none."""
     with _starting:
         if (path, context) not in _servers or not _servers[path, context].running:
-            _servers[path, context] = Server(name, path, context, template)
+            _servers[path, context] = Server(name, path, context, template, embedding)
         return _servers[path, context]
 
 

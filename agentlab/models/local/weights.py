@@ -1,13 +1,15 @@
 """From what a user names to a GGUF file on this machine."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
 
-from agentlab.errors import InputError, ModelError
+from agentlab.errors import InputError, MissingExtraError, ModelError
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _SMOLLM = re.compile(r"HuggingFaceTB/SmolLM2-\d[\d.]*[MB]-Instruct")
 _REPOSITORY = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::(.+))?")
@@ -18,8 +20,14 @@ def is_smollm(source: str) -> bool:
     return bool(_SMOLLM.fullmatch(source))
 
 
+def require_extra() -> None:
+    if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
+        raise MissingExtraError.of("The embedded model", "local")
+
+
 def find(source: str) -> Path:
     """The file for a path or a repository. The network is used only if it is not here yet."""
+    require_extra()
     path = Path(source).expanduser()
     if path.is_file():
         with path.open("rb") as file:
@@ -35,7 +43,9 @@ def find(source: str) -> Path:
     from httpx2 import HTTPError
 
     try:
-        return _converted(source) if is_smollm(source) else _downloaded(named[1], named[2] or "")
+        if is_smollm(source) or source == ENCODER:
+            return _converted(source)
+        return _downloaded(named[1], named[2] or "")
     except (OSError, HTTPError) as error:
         raise ModelError(f"Could not get {source!r} from Hugging Face: {error}") from error
 
@@ -80,7 +90,7 @@ def _converted(repository: str) -> Path:
 
     from agentlab.models.local.convert import convert
 
-    target = _folder(repository) / "q4_0.gguf"
+    target = _folder(repository) / ("q8_0.gguf" if repository == ENCODER else "q4_0.gguf")
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
             files = ("config.json", "tokenizer.json", "model.safetensors")
