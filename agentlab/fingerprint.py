@@ -43,7 +43,16 @@ class Fingerprint:
         return functools.partial, (str, self())  # a worker has no source to read
 
     def _callable(self, function: Any, seen: set[int]) -> Any:
-        function = inspect.unwrap(function)
+        # A wrapper is looked through, but for the settings that it says change what the call does.
+        settings = getattr(function, "versioned_settings", None)
+        behaviour = self._unwrapped(inspect.unwrap(function), seen)
+        return (
+            [behaviour, self._value(settings, seen)]
+            if behaviour and isinstance(settings, tuple)
+            else behaviour
+        )
+
+    def _unwrapped(self, function: Any, seen: set[int]) -> Any:
         if id(function) in seen:
             return None
         seen.add(id(function))

@@ -1,11 +1,15 @@
 """The cost of a model call in US dollars, from the user's prices and the `genai-prices` table."""
 
+import math
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import msgspec
 
+from agentlab.errors import InputError
 from agentlab.records.span import Span, utc
 
 _QUARTER_HOUR_NS = 900 * 10**9  # listed prices change by date and by time of day, never more finely
@@ -19,6 +23,16 @@ class Price(msgspec.Struct, frozen=True):
     cached_input: float | None = None
     cache_write: float | None = None
     per_call: float = 0.0
+
+
+def own_price(given: Any, produced: Any, read: Any, written: Any) -> Price:
+    """A price from a user. One that could not be read back would stop every later write."""
+    rates = (given, produced, read, written)
+    for name, rate in zip(Price.__struct_fields__, rates, strict=False):
+        absent = rate is None and name.startswith("cache")
+        if not (absent or (isinstance(rate, Real | Decimal) and 0 <= float(rate) < math.inf)):
+            raise InputError(f"`{name}` is {rate!r:.60}; give US dollars per million tokens, such as 0.15.")
+    return Price(float(given), float(produced), *(None if r is None else float(r) for r in (read, written)))
 
 
 def cost_of(span: Span, own_prices: Mapping[str, Price]) -> float | None:

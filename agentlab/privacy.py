@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from agentlab.errors import InputError
-from agentlab.records.payload import map_json, to_json, to_text
+from agentlab.records.assessment import Assessment
+from agentlab.records.payload import clean_text, from_json, map_json, to_json, to_text
 from agentlab.records.span import PAYLOADS, Span
 
 MASK = "[REDACTED]"
@@ -72,6 +73,12 @@ _PERSONAL = re.compile(
 )
 _GROUPING = ("agentlab.task_id", "agentlab.tenant")  # a mask would merge different ones
 _HASH = re.compile(r"sha256:[0-9a-f]{64}")
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_REFERENCES = (
+    *("trace_id", "span_id", "case_id", "question_id", "run_id", "watcher_id", "call_id"),
+    *("_ns", "scorer_version"),
+)
+_SIGNATURES = ("edited_by", "dataset")
 
 
 _CLUE_CHECKS = [(word.encode(), re.compile(pattern.encode()).search) for word, pattern in _CLUES.items()]
@@ -100,6 +107,10 @@ def mask_credential_leaf(key: str, value: Any) -> Any:
     return MASK if type(value) is int and key.lower().endswith(("password", "密码")) else value
 
 
+def mask_credentials_in_json(text: str) -> str:
+    return map_json(text, mask_credential_leaf) if may_hold_credentials(text) else text
+
+
 def mask_personal(text: str) -> str:
     """Replace e-mail addresses and phone, card and Chinese identity numbers, each by its kind."""
     return _PERSONAL.sub(_personal_mask, text)
@@ -116,8 +127,17 @@ def _passes_luhn(number: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
+def _is_reference(key: str, value: Any) -> bool:
+    return key.endswith(_REFERENCES) or (isinstance(value, str) and bool(_DIGEST.fullmatch(value)))
+
+
+def is_hash(text: str | None) -> bool:
+    """Whether this is what `Privacy` keeps in place of some text."""
+    return bool(text and _HASH.fullmatch(text))
+
+
 def _hashed(text: str) -> str:
-    return text if _HASH.fullmatch(text) else "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+    return text if is_hash(text) else "sha256:" + hashlib.sha256(clean_text(text).encode()).hexdigest()
 
 
 class Privacy:
@@ -159,6 +179,40 @@ class Privacy:
             return masked
         return value
 
+    def record_leaf(self, key: str, value: Any) -> Any:
+        """`leaf` for the lab's own records, whose ids may happen to look like card numbers."""
+        if key in ("user_id", "session_id") and isinstance(value, str):
+            return self.person(value)
+        return value if _is_reference(key, value) else self.leaf(key, value)
+
+    def person(self, name: str) -> str:
+        """A name or a key as it may be kept: its hash, where a mask would merge everyone into one."""
+        return name if self.mask(name) == name else _hashed(name)
+
+    def assessment(self, assessment: Assessment) -> Assessment:
+        """A copy of the assessment as it may be kept."""
+
+        def content(key: str, value: Any) -> Any:
+            return self.text(value) if isinstance(value, str) and value else self.leaf(key, value)
+
+        def detail(key: str, value: Any) -> Any:
+            if key in _SIGNATURES:
+                return value and self.person(str(value))
+            return value if _is_reference(key, value) else content(key, value)
+
+        def changed(value: Any, change: Callable[[str, Any], Any]) -> Any:
+            return from_json(map_json(to_json(value), change, rename=self.person))
+
+        is_category = "scorer_version" in assessment.metadata  # a scorer's verdict, as in its run's results
+        return replace(
+            assessment,
+            value=changed(assessment.value, self.leaf if is_category else content),
+            rationale=content("", assessment.rationale),
+            error=content("", assessment.error),
+            metadata=changed(assessment.metadata, detail),
+            author=assessment.author and self.person(assessment.author),
+        )
+
     def apply(self, span: Span) -> Span:
         """A copy of the span as it may be kept."""
         changes: dict[str, Any] = {
@@ -169,15 +223,14 @@ class Privacy:
             if (text := getattr(span, field)) is None:
                 continue
             if not self.hashes_only or field == "tags_json":
-                changes[field] = map_json(text, self.leaf)
+                changes[field] = map_json(text, self.leaf, rename=self.person)
             elif field in ("inputs_json", "outputs_json"):
                 changes[field] = to_json(_hashed(to_text(getattr(span, field.removesuffix("_json")))))
             else:
-                changes[field] = map_json(text, self._hashed_leaf)
+                changes[field] = map_json(text, self._hashed_leaf, rename=self.person)
         for field in ("user_id", "session_id"):
-            # A hash, where a mask would merge everyone into one user.
-            if (name := getattr(span, field)) and self.mask(name) != name:
-                changes[field] = _hashed(name)
+            if name := getattr(span, field):
+                changes[field] = self.person(name)
         return replace(span, **changes)
 
     def _hashed_leaf(self, key: str, value: Any) -> Any:

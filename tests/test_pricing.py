@@ -1,6 +1,7 @@
 import genai_prices
 import pytest
 
+import agentlab as al
 from agentlab.pricing import cost_of
 from tests.support.spans import make_span
 
@@ -31,3 +32,12 @@ def test_costs_equal_those_of_the_price_library(model, tokens):
 )
 def test_an_unknown_price_or_usage_gives_no_cost(fields):
     assert cost_of(make_span("t", **fields), {}) is None
+
+
+@pytest.mark.parametrize("bad", ["0.2", None, -1, float("nan"), float("inf")])
+def test_a_price_that_is_not_an_amount_is_refused_and_recording_goes_on(lab, bad):
+    with pytest.raises(al.InputError, match="`output` is"):
+        lab.set_price("m", input=1, output=bad)
+    with lab.record(), al.span("call"):
+        pass
+    assert lab.traces().height == 1

@@ -99,3 +99,26 @@ def test_hashes_only_keeps_structure_and_no_content(tmp_path):
 def test_a_bad_pattern_is_named():
     with pytest.raises(al.InputError, match="'\\(' is not a regular expression"):
         al.Privacy(patterns=["("])
+
+
+def test_hashes_only_covers_labels_and_results(tmp_path):
+    def tone(answer):
+        return al.Score("polite", reason=answer)
+
+    with al.Lab(tmp_path, privacy=al.Privacy(hashes_only=True)) as lab:
+        lab.evaluate(lambda question: "private" + " answer", ["Who?"], [al.scorer(tone)])
+        [trace_id] = lab.traces("scores.tone = 'polite'")["trace_id"]
+        label = lab.add_feedback(trace_id, "helpful", False, rationale="private reason", author="ana")
+        lab.edit_assessment(label.assessment_id, rationale="private edit")
+        lab.add_feedback(trace_id, "note", "private note")
+        lab.add_expectation(trace_id, "answer", "private expectation")
+        assert lab.assessments("name = 'helpful'").select("value", "author").rows() == [(False, "ana")]
+        assert b"private" not in bytes_on_disk(lab)
+
+
+def test_personal_data_in_keys_and_ids_is_masked_and_people_stay_apart(tmp_path):
+    with al.Lab(tmp_path, privacy=al.Privacy()) as lab:
+        lab.store.add_spans([make_span("t", outputs={"a@example.com": 1, "b@example.com": 2})])
+        lab.store.table("notes", dict).put("n", {"session_id": "a@example.com", "buyer_id": "b@example.com"})
+        assert list(lab.get_trace("t").root.outputs.values()) == [1, 2]
+        assert b"example.com" not in bytes_on_disk(lab)

@@ -26,3 +26,6 @@ class LabBase:
     def _views(self) -> "dict[str, Callable[[], pl.DataFrame]]":
         """Further tables for `lab.sql`. Each area adds its own to those of `super()`."""
         return {}
+
+    def _after_purge(self) -> None:
+        """Mend what was derived from erased records, in the purge's transaction. Each area adds its own."""

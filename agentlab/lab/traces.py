@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Literal
 
 from agentlab.lab.base import LabBase
-from agentlab.pricing import Price
+from agentlab.pricing import own_price
 from agentlab.privacy import Privacy
 from agentlab.records.trace import Trace
 from agentlab.tracing.recording import Recording, record
@@ -107,13 +107,15 @@ class TraceMethods(LabBase):
 
         It applies to later calls, and to stored calls whose cost is unknown.
         """
-        self.store.set_price(model, Price(input, output, cached_input, cache_write))
+        self.store.set_price(str(model), own_price(input, output, cached_input, cache_write))
 
     def purge(self, where: str | None = None, *, older_than: timedelta | None = None) -> int:
-        """Erase traces for good, with their labels and history, and return how many.
+        """Erase traces for good, with their labels, results and history, and return how many.
 
-        Given both a filter and an age, a trace must meet both. To erase everything, pass `"true"`.
+        Test cases and examples that were made from them go too. With `older_than`, a trace that has such a
+        copy is kept instead, and named in a warning. Given both a filter and an age, a trace must meet both.
+        To erase everything, pass `"true"`.
         """
-        from agentlab.store.retention import purge
+        from agentlab.store.purging import chosen
 
-        return purge(self.store, where, older_than)
+        return self.store.purge(chosen(self.store, where, older_than), self._after_purge)

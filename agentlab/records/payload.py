@@ -60,20 +60,22 @@ def to_text(value: Any) -> str:
     return clean_text(value) if isinstance(value, str) else to_json(value)
 
 
-def map_leaves(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+def map_leaves(
+    value: Any, change: Callable[[str, Any], Any], key: str = "", *, rename: Callable[[str], str] = str
+) -> Any:
     """Copy a JSON value with `change(key, leaf)` applied to each scalar; `key` is the nearest object key."""
     if isinstance(value, dict):
-        return {name: map_leaves(item, change, str(name)) for name, item in value.items()}
+        return {rename(str(k)): map_leaves(item, change, str(k), rename=rename) for k, item in value.items()}
     if isinstance(value, list | tuple):
-        return [map_leaves(item, change, key) for item in value]
+        return [map_leaves(item, change, key, rename=rename) for item in value]
     return change(key, value)
 
 
-def map_json(text: str, change: Callable[[str, Any], Any]) -> str:
+def map_json(text: str, change: Callable[[str, Any], Any], *, rename: Callable[[str], str] = str) -> str:
     """`map_leaves` on JSON text. Text in which nothing changes is returned as it was."""
     try:
         value = _decode(text)
-        changed = map_leaves(value, change)
+        changed = map_leaves(value, change, rename=rename)
     except RecursionError:
         # Too deep to walk, so it is kept as one string: unreadable is better than unmasked.
         return to_json(change("", text))

@@ -1,12 +1,13 @@
 """Assessments in the catalog. Rows are only added; the newest version of each id is the live one."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from agentlab.errors import NotFoundError
+from agentlab.privacy import Privacy, mask_credentials, mask_credentials_in_json
 from agentlab.records.assessment import Assessment
 from agentlab.records.payload import clean_text, from_json, to_json
 from agentlab.store.catalog import Catalog
@@ -19,9 +20,9 @@ IN_LIST = "in (select value from json_each(?))"
 class Assessments:
     """Every write is durable when it returns."""
 
-    def __init__(self, catalog: Catalog, mask: Callable[[str], str]) -> None:
+    def __init__(self, catalog: Catalog, privacy: Privacy | None) -> None:
         self._catalog = catalog
-        self._mask = mask
+        self._privacy = privacy
 
     def add(self, assessments: Iterable[Assessment]) -> int:
         """Store assessments and return how many were new.
@@ -97,16 +98,23 @@ class Assessments:
         return [_assessment(row) for row in rows]
 
     def _row(self, a: Assessment) -> tuple[Any, ...]:
+        if self._privacy:  # a labeller's name stays, as it is how they find their own labels
+            a = replace(self._privacy.assessment(a), author=a.author)
         return (
             not a.deleted,
-            *(a.trace_id, clean_text(a.name), self._mask(to_json(a.value)), a.type, a.source, a.span_id),
-            *(self._masked_text(a.rationale), self._masked_text(a.error), a.author and clean_text(a.author)),
-            *(a.run_id, self._mask(to_json(a.metadata)) if a.metadata else None),
+            *(a.trace_id, clean_text(a.name), _json(a.value), a.type, a.source, a.span_id),
+            *(_text(a.rationale), _text(a.error), a.author and clean_text(a.author)),
+            *(a.run_id, _json(a.metadata) if a.metadata else None),
             *(a.assessment_id, a.created_ns, a.updated_ns, a.deleted),
         )
 
-    def _masked_text(self, text: str | None) -> str | None:
-        return text and from_json(self._mask(to_json(text)))
+
+def _json(value: Any) -> str:
+    return mask_credentials_in_json(to_json(value))
+
+
+def _text(text: str | None) -> str | None:
+    return text and mask_credentials(clean_text(text))
 
 
 def _assessment(row: Sequence[Any]) -> Assessment:

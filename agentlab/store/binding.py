@@ -3,7 +3,7 @@
 `scores.x = false` becomes a comparison with a hidden column that holds only the boolean values of `x`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple, Protocol
 
 import polars as pl
@@ -66,13 +66,13 @@ def column_names(tree: Any) -> set[str]:
     return {name.lower() for names in found for name in names}
 
 
-def bind_labels(tree: Node, labels: Labels) -> list[Hidden]:
-    """Point each label in the tree at a hidden column."""
+def bind_labels(tree: Node, labels: Labels, tables: Collection[str]) -> list[Hidden]:
+    """Point each label in the tree at a hidden column, unless its group is the name of one of `tables`."""
     wanted = {id(child): kind for node in nodes(tree) for child, kind in _operands(node, labels)}
     shown = {id(item) for node in nodes(tree) for item in node.get("select_list", ())}
     hidden: dict[tuple[str, str, Wanted], str] = {}
     for node in nodes(tree):
-        if label := _label(node, labels):
+        if (label := _label(node, labels)) and label[0] not in tables:
             kind = wanted.get(id(node))
             key = (*label, None if kind == labels.kind(*label) else kind)
             node["column_names"][-2:] = [hidden.setdefault(key, f"__label_{len(hidden)}_")]

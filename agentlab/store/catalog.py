@@ -89,14 +89,16 @@ class Catalog:
             if self.in_transaction:
                 yield
                 return
+            changes = None
             try:
                 self.run("begin immediate" if write else "begin")
+                changes = self._connect().total_changes
                 self._owner = threading.get_ident()
                 yield
                 self.run("commit")
             except BaseException:
-                self.rollbacks += 1
                 if self._connection:
+                    self.rollbacks += changes not in (None, self._connection.total_changes)
                     self._connection.rollback()
                 raise
             finally:

@@ -21,7 +21,7 @@ from agentlab.records.trace import Trace
 from agentlab.store import intake
 from agentlab.store.assessments import Assessments
 from agentlab.store.catalog import Catalog
-from agentlab.store.files import DIGEST, Files
+from agentlab.store.files import Files
 from agentlab.store.tables import Table
 from agentlab.store.writer import Writer
 
@@ -68,7 +68,7 @@ class Store:
         self.path = Path(path).expanduser().resolve()
         self.privacy = privacy
         self.catalog = Catalog(self.path, read_only=read_only)
-        self.assessments = Assessments(self.catalog, self._masked)
+        self.assessments = Assessments(self.catalog, privacy)
         self.files = Files(self.catalog)
         self.writer = Writer(self)
         self._prices = self.table("prices", tuple[str, Price], mask=False)
@@ -196,16 +196,21 @@ class Store:
             finally:
                 upkeep.sweep(self.catalog)
 
-    def purge(self, trace_ids: Collection[str]) -> None:
-        """Erase traces with their assessments, history, linked records and media."""
+    @contextmanager
+    def rewriting_segments(self) -> Iterator[None]:
+        """Hold the segment lock, with every span so far in a segment."""
         from agentlab.store import upkeep
 
         self.flush()
-        read = self._reader.read
         with self._changing_segments():
-            read(lambda snapshot: upkeep.roll(self.catalog, snapshot))
-            digests = read(lambda snapshot: upkeep.purge(self.catalog, snapshot, trace_ids))
-            read(lambda snapshot: upkeep.drop_unused_files(self.catalog, snapshot, digests))
+            self._reader.read(lambda snapshot: upkeep.roll(self.catalog, snapshot))
+            yield
+
+    def purge(self, trace_ids: Collection[str], mend: Callable[[], None] = lambda: None) -> int:
+        """Erase traces with their assessments, records, media and copies; see `purging.purge`."""
+        from agentlab.store import purging
+
+        return purging.purge(self, set(trace_ids), mend)
 
     def prices(self) -> dict[str, Price]:
         return dict(self._prices.list())
@@ -215,19 +220,14 @@ class Store:
         from agentlab.store import upkeep
 
         self._prices.put(model, (model, price))
-        self.flush()
         read = self._reader.read
-        with self._changing_segments():
-            read(lambda snapshot: upkeep.roll(self.catalog, snapshot))
+        with self.rewriting_segments():
             for batch in _batches(read(lambda snapshot: upkeep.unpriced(snapshot, model))):
                 read(lambda snapshot: upkeep.reprice(self.catalog, snapshot, batch, {model: price}))  # noqa: B023
 
     def _masked(self, json_text: str) -> str:
-        if masking.may_hold_credentials(json_text):
-            json_text = map_json(json_text, masking.mask_credential_leaf)
-        if policy := self.privacy:
-            json_text = map_json(json_text, lambda key, v: v if _is_id(key, v) else policy.leaf(key, v))
-        return json_text
+        json_text = masking.mask_credentials_in_json(json_text)
+        return map_json(json_text, self.privacy.record_leaf) if self.privacy else json_text
 
     # Reading
 
@@ -315,10 +315,6 @@ class Store:
 def _batches(items: Iterable[str]) -> Iterator[list[str]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, 5000)), [])
-
-
-def _is_id(key: str, value: object) -> bool:
-    return key.endswith(("_id", "_ids", "_ns")) or (isinstance(value, str) and bool(DIGEST.fullmatch(value)))
 
 
 def _after_fork() -> None:

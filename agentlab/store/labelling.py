@@ -1,6 +1,7 @@
 """Assessments that a person enters: checked against the limits, and signed."""
 
 import getpass
+import os
 from typing import Any
 
 from agentlab.errors import InputError
@@ -19,8 +20,9 @@ _CHECKS = {"name": check_name, "value": check_value, "rationale": check_rational
 
 
 def current_user() -> str | None:
+    """Who is labelling. On a JupyterHub everyone may share one system account, so its name comes first."""
     try:
-        return getpass.getuser()
+        return os.environ.get("JUPYTERHUB_USER") or getpass.getuser()
     except (OSError, KeyError):  # a container whose user has no name
         return None
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -75,8 +75,8 @@ class _Plan(NamedTuple):
 class _Planner:
     """Plans a statement once for each combination of its labels' kinds."""
 
-    def __init__(self, tree: Node) -> None:
-        self._tree = json.dumps(tree)
+    def __init__(self, tree: Node, tables: Collection[str] = ()) -> None:
+        self._tree, self._tables = json.dumps(tree), tables
         self._references = [node["column_names"] for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
         self._plans: dict[tuple[object, ...], _Plan] = {}
 
@@ -85,7 +85,7 @@ class _Planner:
         kinds = tuple(labels and label and labels.kind(*label) for label in found)
         if kinds not in self._plans:
             tree = json.loads(self._tree)
-            hidden = bind_labels(tree, labels) if labels else []
+            hidden = bind_labels(tree, labels, self._tables) if labels else []
             self._plans[kinds] = _Plan(
                 _call("json_deserialize_sql", json.dumps(tree)), column_names(tree), hidden
             )
@@ -179,13 +179,13 @@ class _Statement:
         }
         bare = {node["column_names"][-1].lower() for node in parts if node.get("class") == "COLUMN_REF"}
         self.whole_rows = bool(tree["error"] or bare & aliases or any(map(_takes_every_column, parts)))
-        self._as_written = _Plan(sql, column_names(tree), [])
-        # Where a query takes a whole group as a column, or names a table after one, they stay structs.
-        has_labels = "traces" in self.tables and self._as_written.columns & set(GROUPS)
-        self._planner = _Planner(tree) if has_labels and not (aliases | bare) & set(GROUPS) else None
+        self.as_written = _Plan(sql, column_names(tree), [])
+        # In a query that names a table after a group, `scores.x` is that table's column.
+        groups = self.as_written.columns & set(GROUPS) - aliases
+        self._planner = _Planner(tree, aliases) if groups and "traces" in self.tables else None
 
     def plan(self, labels: Labels | None) -> _Plan:
-        return self._planner.plan(labels) if self._planner and labels else self._as_written
+        return self._planner.plan(labels) if self._planner and labels else self.as_written
 
 
 _statement = lru_cache(maxsize=256)(_Statement)
@@ -196,21 +196,42 @@ def run_sql(sql: str, sources: Mapping[str, Source], labels: Labels | None = Non
     if not isinstance(sql, str) or "\0" in sql:
         raise InputError(f"The query is {sql!r:.60}; give SQL as text.")
     statement = _statement(sql)
+
+    def run(plan: _Plan) -> pl.DataFrame:
+        frames = {
+            name: source(lambda column: statement.whole_rows or column.lower() in plan.columns)
+            for name, source in sources.items()
+            if name in statement.tables
+        }
+        if plan.hidden:
+            frames["traces"] = _with_labels(frames["traces"], plan, labels)
+        return _run(plan.sql, frames, sandboxed=False)
+
     plan = statement.plan(labels)
-    frames = {
-        name: source(lambda column: statement.whole_rows or column.lower() in plan.columns)
-        for name, source in sources.items()
-        if name in statement.tables
-    }
-    if plan.hidden:
-        frames["traces"] = _with_labels(frames["traces"], plan, labels)
     try:
-        result = _run(plan.sql, frames, sandboxed=False)
+        try:
+            result = run(plan)
+        except duckdb.BinderException as error:
+            if not re.search(r'"__label_\d+_"', str(error).partition("\n")[0]):
+                raise
+            _check_untyped(plan)
+            result = run(statement.as_written)
     except (duckdb.Error, pl.exceptions.ComputeError) as error:
         hint = f" The tables are {', '.join(sources)}." if isinstance(error, duckdb.CatalogException) else ""
         raise InputError(f"Cannot run the query: {_explain(error)}{hint}") from None
     spelt = {hidden.column: f"{hidden.group}.{hidden.name}" for hidden in plan.hidden}
     return pl.DataFrame([_tidied(column, spelt) for column in result if column.name not in spelt])
+
+
+def _check_untyped(plan: _Plan) -> None:
+    """A label that is out of reach of `traces`, as in a struct from a subquery, works only as it is."""
+    for hidden in plan.hidden:
+        if hidden.kind is not None:
+            label = f"{hidden.group}.{hidden.name}"
+            raise InputError(
+                f"Cannot run the query: {label} is compared or added up by type only where `traces` is read. "
+                "Move that part into the subquery, or make it `select *`."
+            )
 
 
 def _takes_every_column(node: Node) -> bool:

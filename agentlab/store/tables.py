@@ -58,6 +58,14 @@ class Table(Generic[T]):
                 for group, trace_id in self._catalog.run(sql, [self._name, key]):
                     append(self._catalog, self._name, key, group, trace_id, None, time.time_ns())
 
+    def rewrite(self, change: Callable[[T], T]) -> None:
+        """Change every stored version in place, leaving no history. Only a purge may."""
+        with self._catalog.transaction():
+            sql = "select seq, body from records where collection = ? and body is not null"
+            for seq, body in self._catalog.run(sql, [self._name]):
+                if (changed := to_json(change(self._decode(body)))) != body:
+                    self._catalog.run("update records set body = ? where seq = ?", [changed, seq])
+
     def history(self, key: str) -> _List[T]:
         """Every version written under a key, oldest first."""
         return self._select("key = ? and body is not null order by seq", key)

@@ -1,22 +1,19 @@
-"""Changes to the list of segments: adding, rolling the tail, merging, purging and sweeping.
+"""Changes to the list of segments: adding, rolling the tail, merging, removing and sweeping.
 
 The caller holds the lab's segment lock, so files that the catalog does not list are left-overs.
 Files are written first and one transaction then lists them, so a kill at any point loses nothing.
 """
 
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 import polars as pl
 
 from agentlab.errors import StoreError
 from agentlab.pricing import Price, cost_of
-from agentlab.records.payload import to_json
-from agentlab.records.span import PAYLOADS, Span
-from agentlab.store.assessments import IN_LIST
+from agentlab.records.span import Span
 from agentlab.store.catalog import Catalog
-from agentlab.store.files import DIGEST
 from agentlab.store.intake import Prepared
 from agentlab.store.segments import FILE_NAME, SUMMARY_SCHEMA, Segment, span_frame, summary_frame
 from agentlab.store.snapshot import Snapshot, Stored, among
@@ -92,30 +89,15 @@ def reprice(catalog: Catalog, snapshot: Snapshot, trace_ids: list[str], prices: 
     add(catalog, snapshot, traces)
 
 
-def purge(catalog: Catalog, snapshot: Snapshot, trace_ids: Collection[str]) -> set[str]:
-    """Erase traces from a lab whose tail is rolled. Returns the digests that they mentioned."""
-    stored, listed = snapshot.stored, [to_json(list(trace_ids))]
-    digests = _digests(snapshot, among(trace_ids))
-    old = [s for s in stored.segments if stored.summaries(s).select(among(trace_ids).any()).item()]
+@contextmanager
+def removing(catalog: Catalog, stored: Stored, trace_ids: Collection[str]) -> Iterator[None]:
+    """Rewrite the segments that hold these traces. The block is part of the transaction that lists them."""
+    held = among(trace_ids).any()
+    old = [segment for segment in stored.segments if stored.summaries(segment).select(held).item()]
     new = [made for s in old for made in _write(catalog, [_without(stored, s, trace_ids)])]
     with catalog.transaction():
         _replace(catalog, stored, old, new)
-        for (body,) in catalog.run(f"delete from records where trace_id {IN_LIST} returning body", listed):
-            digests.update(DIGEST.findall(body or ""))
-        catalog.run(f"delete from assessments where trace_id {IN_LIST}", listed)
-        catalog.bump("purges")
-    return digests
-
-
-def drop_unused_files(catalog: Catalog, snapshot: Snapshot, digests: set[str]) -> None:
-    folder = catalog.path / "files"
-    unused = {digest for digest in digests if (folder / digest).exists()}
-    if unused:
-        unused -= _digests(snapshot, pl.lit(True))
-        for (body,) in catalog.run("select body from records where body is not null"):
-            unused.difference_update(DIGEST.findall(body))
-    for digest in unused:
-        (folder / digest).unlink(missing_ok=True)
+        yield
 
 
 def sweep(catalog: Catalog) -> None:
@@ -129,17 +111,6 @@ def sweep(catalog: Catalog) -> None:
         with suppress(OSError):  # these are written without the lock, so a young one may be in use
             if path.stat().st_mtime < time.time() - 3600:
                 path.unlink()
-
-
-def _digests(snapshot: Snapshot, which: pl.Expr) -> set[str]:
-    mentions = [pl.col(field).str.extract_all(DIGEST.pattern) for field in PAYLOADS]
-
-    def find(spans: pl.LazyFrame) -> pl.DataFrame:
-        return (
-            pl.concat(spans.filter(which).select(digest=m.explode()) for m in mentions).drop_nulls().collect()
-        )
-
-    return {digest for frame in snapshot.scan(find) for digest in frame["digest"]}
 
 
 def _without(

@@ -17,6 +17,9 @@ Keywords = dict[str, Any]
 
 _INTERCEPTED = ("tool", "retriever")
 
+interceptable: set[str] = set()
+"""The names of the traced functions that an interceptor can stand in for."""
+
 
 @overload
 def trace(function: F, /, *, name: str | None = None, kind: str = "chain") -> F: ...
@@ -64,6 +67,8 @@ class Target:
         self.function = function
         self.name = str(name or getattr(function, "__name__", type(function).__name__))
         self.kind = kind
+        if kind in _INTERCEPTED:
+            interceptable.add(self.name)
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):  # some built-ins have no signature

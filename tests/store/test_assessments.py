@@ -133,3 +133,9 @@ def test_merging_copies_history_once_and_reports_clashes(lab, tmp_path):
     assert other.store.table("notes", str).list() == ["ours", "2"]
     assert [a.value for a in other.assessment_history(label.assessment_id)] == [1, 2]
     assert other.assessments()["value"].to_list() == [2]
+
+
+def test_people_who_share_an_account_on_a_hub_sign_with_their_own_names(lab, monkeypatch):
+    lab.store.add_spans(make_traces(1))
+    monkeypatch.setenv("JUPYTERHUB_USER", "ana")
+    assert lab.add_feedback("t0", "ok", True).author == "ana"

@@ -3,7 +3,6 @@ import random
 import sqlite3
 import subprocess
 from contextlib import closing
-from datetime import timedelta
 
 import pytest
 
@@ -121,35 +120,3 @@ def test_an_inline_image_is_stored_once_and_kept_out_of_text(lab):
     assert lab.traces()["request"].str.len_chars().max() < 200
     assert lab.traces(search=IMAGE[1000:1040]).is_empty()
     assert lab.store.files.restore(lab.get_trace("t9").root.inputs_json) == turns[9].inputs_json
-
-
-@pytest.mark.usefixtures("place")
-def test_purged_bytes_leave_the_disk(lab):
-    own, shared = IMAGE[:5002], IMAGE[:2002] + "AAAA"
-    lab.store.add_spans(
-        [make_span("gone", inputs=["private-1", own, shared]), make_span("kept", inputs=shared)]
-    )
-    lab.store.add_spans([make_span("gone", "late", "root", outputs="private-2")])
-    label = lab.add_feedback("gone", "note", "private-3")
-    lab.edit_assessment(label.assessment_id, value="private-4")
-    lab.store.table("notes", str).put("n", "private-5", trace_id="gone")
-    reader = al.Lab(lab.path)
-    assert reader.traces("feedback.note like 'p%'").height == reader.assessments().height == 1
-    assert lab.purge("trace_id = 'gone'") == 1
-    assert b"private-" not in bytes_on_disk(lab)
-    assert own.encode() not in bytes_on_disk(lab)
-    assert (reader.traces()["trace_id", "feedback"].rows(), reader.assessments().height) == (
-        [("kept", None)],
-        0,
-    )
-    assert lab.store.files.media(reader.get_trace("kept").root.inputs) == shared
-
-
-def test_purge_by_age_and_never_by_accident(lab):
-    lab.store.add_spans([make_span("old", at=-(10**10))])
-    with lab.record(), al.span("new"):
-        pass
-    with pytest.raises(al.InputError, match="Say what to purge"):
-        lab.purge()
-    assert lab.purge(older_than=timedelta(days=1)) == 1
-    assert lab.traces()["name"].to_list() == ["new"]

@@ -174,3 +174,17 @@ def test_sessions_add_up_their_traces(lab):
 def test_frames_convert_and_save(labelled, tmp_path):
     labelled.traces().write_parquet(tmp_path / "traces.parquet")
     assert len(labelled.traces().to_pandas()) == pl.read_parquet(tmp_path / "traces.parquet").height == 6
+
+
+def test_sql_types_labels_beside_a_whole_group(lab):
+    lab.store.add_spans(make_traces(2))
+    lab.add_feedback("t0", "ok", True)
+    lab.add_feedback("t1", "ok", False)
+    assert lab.sql("select feedback from traces where feedback.ok = 1").is_empty()
+    assert lab.sql("select feedback from traces where feedback.ok").rows() == [({"ok": True},)]
+    named = "with scores as (select 1 as x) select x from traces, scores where feedback.ok = 1"
+    assert lab.sql(named + " or scores.x = 2").is_empty()
+    inner = "select trace_id from (select trace_id, feedback from traces) where feedback.ok = "
+    assert lab.sql(inner + "true").rows() == [("t0",)]
+    with pytest.raises(al.InputError, match=r"feedback\.ok is compared.*select \*"):
+        lab.sql(inner + "1")
