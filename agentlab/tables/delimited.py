@@ -13,7 +13,7 @@ Row = tuple[int, Sequence[str | None]]
 """A row's number in its file, and its cells."""
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
-_LONG_ASCII = re.compile(rb"([\t-~]{16})[\t-~]{16,}")
+_LONG_ASCII = re.compile(rb"([\t-~]{16})(?:[\t-~]{16})++")  # whole blocks, so that UTF-16 stays aligned
 _DECLARED = re.compile(r'"?sep=(.)"?[^\w\r\n]*(?:\r\n?|\n)', re.IGNORECASE)
 
 

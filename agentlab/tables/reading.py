@@ -19,6 +19,7 @@ MAX_BYTES = 200 * 1024**2
 _HEADER_WITHIN = 30
 _STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*")')
 _SPACE = re.compile(r"\s*")
+_OPENING_FENCE = re.compile(r"(\s*)```\w*(?=[ \t]*[\r\n])")
 
 
 class Table(NamedTuple):
@@ -74,7 +75,7 @@ def _from_bytes(
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old or password-protected Excel file; save it as plain xlsx or csv.")
     if not data.startswith(b"PK\x03\x04"):
-        text = decode(data, name, encoding)
+        text = _unfenced(decode(data, name, encoding))
         if _STARTS_AS_JSON.match(text):
             return _from_json(name, text)
         return _from_rows(name, *_find_header(csv_rows(text, name, is_header), is_header), delimited=True)
@@ -91,6 +92,13 @@ def _from_bytes(
     if len(fitting) > 1:
         raise InputError(f"{name} has a table on each of the sheets {fitting}; choose one with `sheet=`.")
     return _from_rows(name, *found[(fitting or filled)[0]]) if filled else Table(name, [], [], [])
+
+
+def _unfenced(text: str) -> str:
+    """Text without the Markdown fence that it was copied with. Its lines keep their numbers."""
+    if opening := _OPENING_FENCE.match(text):
+        text = opening[1] + text[opening.end() :]
+    return text[: text.rindex("```")] if text[-100:].rstrip().endswith("\n```") else text
 
 
 def _find_header(rows: Iterator[Row], is_header: Any) -> tuple[Sequence[str | None], Iterator[Row]]:
@@ -119,6 +127,8 @@ def _from_rows(
         columns.append(f"{label} ({position})" if label in columns else label or f"column_{position}")
     rows, lines = [], []
     for line, cells in body:
+        if cells == ["```"] and delimited:
+            raise InputError(f"{name}, line {line}: text follows the closing ```; keep only the table.")
         if len(cells) > len(columns) and any(cell and cell.strip() for cell in cells[len(columns) :]):
             if delimited:
                 raise InputError(

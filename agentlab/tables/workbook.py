@@ -4,13 +4,14 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 from agentlab.errors import InputError
 from agentlab.tables.cells import cell_text
 from agentlab.tables.delimited import Row
 
-MAX_UNPACKED = 2 * 1024**3
+MAX_UNPACKED = 4 * 1024**3
 MAX_RATIO = 200
 """How much larger than its file a workbook may unpack. Real ones stay under 50."""
 
@@ -23,6 +24,8 @@ _SHOWN_DIFFERENTLY = re.compile(
 )
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _FAR_CELL = re.compile(rb' r="(?:[A-Z]{3}|[A-Z]{2}\d{5}|[A-Z]\d{7})\d')
+_CELL = re.compile(rb' r="([A-Z]+)(\d+)"')
+_MAX_SPARSENESS = 10
 
 
 def sheets(data: bytes, name: str) -> Iterator[tuple[str, Iterator[Row]]]:
@@ -53,13 +56,41 @@ def _inspect(data: bytes, name: str) -> bool:
             )
         # Reading each member to its end also proves that its stated size is true.
         for member in archive.infolist():
-            signs = (_SHOWN_DIFFERENTLY,) if "styles" in member.filename else (_UNCALCULATED, _FAR_CELL)
-            with archive.open(member) as stream:
-                tail = b""
-                while chunk := stream.read(1 << 22):
-                    plain = plain and not any(sign.search(tail + chunk) for sign in signs)
-                    tail = chunk[-200:]
+            is_styles, far = "styles" in member.filename, False
+            for chunk in _chunks(archive, member):
+                found = (
+                    _SHOWN_DIFFERENTLY.search(_in_use(chunk)) if is_styles else _UNCALCULATED.search(chunk)
+                )
+                plain = plain and not found
+                far = far or bool(plain and _FAR_CELL.search(chunk))
+            plain = plain and not (far and _is_sparse(_chunks(archive, member)))
     return plain
+
+
+def _chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """A member in pieces that overlap, so that a tag is whole in one of them."""
+    with archive.open(member) as stream:
+        tail = b""
+        while chunk := stream.read(1 << 22):
+            yield tail + chunk
+            tail = chunk[-200:]
+
+
+def _in_use(styles: bytes) -> bytes:
+    """Without the named styles, among which many a program lists "Percent" whether or not a cell has it."""
+    before, _, named = styles.partition(b"<cellStyleXfs")
+    return before + (named.partition(b"</cellStyleXfs>")[2] or named)
+
+
+def _is_sparse(sheet: Iterator[bytes]) -> bool:
+    """Whether the rectangle up to the farthest cell is mostly empty, as it is not in a large table."""
+    cells, height, columns = 0, 0, {b"A"}
+    for found in filter(None, map(_CELL.findall, sheet)):
+        letters, numbers = zip(*found, strict=True)
+        cells, height = cells + len(found), max(height, *map(int, set(numbers)))
+        columns.update(letters)
+    width: int = max(reduce(lambda left, letter: left * 26 + letter - 64, name, 0) for name in columns)
+    return width * height > _MAX_SPARSENESS * cells
 
 
 def _quickly(data: bytes, name: str) -> Iterator[tuple[str, Iterator[Row]]]:

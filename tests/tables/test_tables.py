@@ -169,3 +169,32 @@ def test_text_too_long_for_a_cell_is_refused_or_marked(tmp_path):
         tables.write(frame, tmp_path / "out.xlsx")
     assert not list(tmp_path.iterdir())
     assert read(tables.write(frame, tmp_path / "out.xlsx", cut=True)).rows[0]["q"].endswith("cell]")
+
+
+@pytest.mark.parametrize("text", ["q,a\nx,y\n", '{"q": "x", "a": "y"}\n'], ids=["csv", "jsonl"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_markdown_fence_is_no_row(text, ending):
+    table = read(f"```text\n{text}```\n\n".replace("\n", ending).encode())
+    assert (table.rows, table.lines) == ([{"q": "x", "a": "y"}], [text.count("\n") + 1])
+
+
+def test_a_fence_in_a_cell_is_kept_and_words_after_the_table_are_refused():
+    code = "Run:\n```\nls\n```"
+    assert read(as_csv([["q"], [code]]).encode()).rows == [{"q": code}]
+    with pytest.raises(al.InputError, match="line 5: text follows the closing"):
+        read(b"Here it is:\n```csv\nq,a\nx,y\n```\nAnything else?\n")
+
+
+def test_utf_16_whose_bytes_look_like_ascii():
+    texts = ["乡" * length + "亚，Ø" for length in range(16, 40)]
+    for text in texts:
+        assert read(as_csv([["问题"], [text]]).encode("utf-16")).rows == [{"问题": text}]
+
+
+def test_a_wide_table_and_an_unused_percent_style_keep_the_quick_reader(monkeypatch):
+    def listed(book):
+        book.add_named_style(openpyxl.styles.NamedStyle("Share", number_format="0%"))
+
+    monkeypatch.delattr("agentlab.tables.workbook._carefully")
+    assert read(as_xlsx([HEADER, *ROWS], listed)).rows == WANTED
+    assert len(read(as_xlsx([["q", *range(800)], ["x", *range(800)]])).rows[0]) == 801
