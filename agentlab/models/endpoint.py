@@ -1,11 +1,11 @@
 """What all models at one URL share: the connections and the limit on calls at once."""
 
+import atexit
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -24,16 +24,21 @@ class Endpoint:
         self._holders: list[int] = []
         self._paused_until = 0.0
         self._changed = threading.Condition()
+        self._http: httpx2.Client | None = None
 
-    @cached_property
+    @property
     def http(self) -> "httpx2.Client":
         import openai
 
-        # A proxy from the environment cannot reach this machine's loopback, and must not see its keys.
-        local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
-        return openai.DefaultHttpx2Client(
-            trust_env=not local, follow_redirects=False, event_hooks={"response": [_hide_key]}
-        )
+        with self._changed:
+            if self._http is None:
+                self._http = openai.DefaultHttpx2Client(
+                    trust_env=uses_proxy(self.url),
+                    follow_redirects=False,
+                    event_hooks={"response": [_hide_key]},
+                )
+                atexit.register(self._http.close)
+            return self._http
 
     @contextmanager
     def slot(self) -> Iterator[None]:
@@ -57,6 +62,11 @@ class Endpoint:
         """Hold back every caller, not only the one that was told to wait."""
         with self._changed:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+
+def uses_proxy(url: str) -> bool:
+    """A proxy from the environment cannot reach this machine's loopback, and must not see its keys."""
+    return urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1")
 
 
 def _hide_key(response: "httpx2.Response") -> None:

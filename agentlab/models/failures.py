@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 
@@ -70,19 +71,18 @@ def explain(error: "openai.APIError", timeout: float) -> ModelError:
         return ModelError(f"was not found (404); check the name, and whether the URL needs /v1: {detail}")
     if status in (400, 422):
         return RejectedError(f"rejected the request ({status}): {detail}")
-    if error.code != "insufficient_quota" and (status in (408, 409, 429) or error.status_code >= 500):
-        return TransientError(
-            f"answered {status}: {detail}", _seconds(error.response.headers.get("retry-after"))
-        )
+    headers = error.response.headers
+    passing = error.code != "insufficient_quota" and (status in (408, 409, 429) or error.status_code >= 500)
+    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
+        return TransientError(f"answered {status}: {detail}", _wait(headers))
     return ModelError(f"answered {status}: {detail}")
 
 
-def _seconds(retry_after: str | None) -> float | None:
-    if retry_after is None:
-        return None
+def _wait(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
+            return float(headers[name]) * unit
     try:
-        if re.fullmatch(r"\d+(\.\d+)?", retry_after):
-            return float(retry_after)
-        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
     except ValueError:
         return None

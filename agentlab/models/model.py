@@ -30,10 +30,6 @@ FIRST_PAUSE = 0.5
 """Seconds before the first retry. Each later pause is twice as long."""
 LONGEST_PAUSE = 120.0
 
-# Passed to the client library by name, where tracing sees them. Other fields go in the body as they are.
-_STANDARD = {"model", "messages", "tools", "stream", "temperature", "max_tokens", "response_format"}
-_STANDARD |= {"stream_options", "max_completion_tokens", "top_p", "seed", "stop", "reasoning_effort"}
-
 
 class Model:
     """A chat model. One instance serves any number of threads.
@@ -198,7 +194,7 @@ class Model:
                 f"The messages are {messages!r:.100}; give text, or dicts with role and content."
             )
         settings = {
-            "tools": list(tools) or None,
+            "tools": from_json(to_json(list(tools))) or None,
             "temperature": self.temperature if temperature is None else temperature,
             "max_tokens": max_tokens or self.max_tokens,
         }
@@ -236,10 +232,10 @@ class Model:
         import openai
 
         reader = Reader()
-        named = {name: value for name, value in request.items() if name in _STANDARD}
-        extra = {name: value for name, value in request.items() if name not in _STANDARD}
+        named = {name: request[name] for name in ("model", "stream") if name in request}
         try:
-            response = self._client().chat.completions.create(**named, extra_body=extra or None)
+            # The request is plain JSON already. As arguments, the library would walk all of it again.
+            response = self._client().chat.completions.create(**named, messages=[], extra_body=request)
             if request.get("stream"):
                 with response:
                     for chunk in response:
@@ -255,11 +251,12 @@ class Model:
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise TransientError(f"sent a reply that is not JSON ({error})") from None
         reply = reader.finish()
-        if not reply.text.strip() and not reply.tool_calls:
-            if reply.finish_reason == "length":
-                raise BudgetError("used up its token budget before it answered; raise `max_tokens`", reply)
-            if reply.finish_reason == "content_filter":
-                raise ReplyError("withheld its reply by a content filter", reply)
+        if reply.finish_reason == "content_filter":
+            raise ReplyError("withheld its reply, or the rest of it, by a content filter", reply)
+        # A call cut off before its arguments would read as one that has none.
+        said = reply.tool_calls[-1].arguments if reply.tool_calls else reply.text
+        if reply.finish_reason == "length" and not said.strip():
+            raise BudgetError("used up its token budget before it answered; raise `max_tokens`", reply)
         yield Delta(reply=reply)
 
     def _connect(self) -> None:

@@ -42,6 +42,7 @@ class Reply(msgspec.Struct, kw_only=True, repr_omit_defaults=True):
         finish_reason: `stop`, `tool_calls`, or `length` for a reply that the token budget cut off.
         logprobs: None unless they were asked for and the endpoint gave them.
         cached_tokens: The part of the input that the endpoint read from its prompt cache.
+        cache_write_tokens: The part that it wrote to that cache.
         from_cache: Whether the reply came from a `ReplyCache`, so that nothing was spent on it.
         returns_reasoning: It came as `reasoning_content`, which such endpoints want back after tool calls.
     """
@@ -55,6 +56,7 @@ class Reply(msgspec.Struct, kw_only=True, repr_omit_defaults=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     from_cache: bool = False
     returns_reasoning: bool = False
 

@@ -10,6 +10,8 @@ from agentlab.models.reply import Delta, Reply, Token, ToolCall
 from agentlab.records.payload import clean_text, to_text
 
 _OPEN, _CLOSE = "<think>", "</think>"
+# How some endpoints end a reply that broke off after its status of 200.
+_BROKEN = ("error", "insufficient_system_resource", "abort")
 
 
 class _Function(msgspec.Struct):
@@ -51,6 +53,7 @@ class _Choice(msgspec.Struct):
 
 class _InputDetails(msgspec.Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(msgspec.Struct):
@@ -88,14 +91,15 @@ class Reader:
             raise TransientError(f"reported an error: {to_text(completion.error):.500}")
         reply = self._reply
         reply.model = completion.model or reply.model
-        if usage := completion.usage:
+        if (usage := completion.usage) and (usage.prompt_tokens or usage.completion_tokens):  # 0 is uncounted
+            details = usage.prompt_tokens_details or _InputDetails()
             reply.input_tokens, reply.output_tokens = usage.prompt_tokens, usage.completion_tokens
-            reply.cached_tokens = (
-                usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None
-            )
+            reply.cached_tokens, reply.cache_write_tokens = details.cached_tokens, details.cache_write_tokens
         if not completion.choices:
             return Delta()
         choice = completion.choices[0]
+        if choice.finish_reason in _BROKEN:
+            raise TransientError(f"broke off its reply, with the reason {choice.finish_reason!r}")
         reply.finish_reason = choice.finish_reason or reply.finish_reason
         self._complete |= bool(choice.message or choice.finish_reason)
         if choice.logprobs and choice.logprobs.content:

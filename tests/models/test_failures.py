@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +20,9 @@ PASSING = [
     Raw('{"choices": [{"message": {"content": 5}}]}'),
     Raw('{"error": {"message": "overloaded"}}'),
     Raw("[1]"),
+    Say(finish_reason="error"),
+    Fail(429, retry_after=500, headers={"retry-after-ms": "2"}),
+    Fail(423, headers={"x-should-retry": "true"}),
     Raw("data: {oops\n\n", "text/event-stream"),
     Raw('data: {"error": {"message": "overloaded"}}\n\n', "text/event-stream"),
 ]
@@ -122,3 +127,42 @@ def test_a_call_inside_a_stream_and_an_abandoned_stream_do_not_block(endpoint):
     stream.close()
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(model.chat, "later").result(timeout=10).text
+
+
+def test_an_endpoint_that_says_not_to_retry_is_asked_once(endpoint):
+    endpoint.respond = Fail(500, headers={"x-should-retry": "false"})
+    with pytest.raises(al.ModelError, match="answered 500"):
+        endpoint.model().chat("Hi")
+    assert len(endpoint.requests) == 1
+
+
+def test_part_of_a_reply_does_not_pass_for_the_whole(endpoint):
+    endpoint.queue(Say("The price is 1", finish_reason="insufficient_system_resource"), "The price is 12.")
+    assert endpoint.model().chat("Hi").text == "The price is 12."
+    endpoint.queue(Say("First, ", finish_reason="content_filter"))
+    with pytest.raises(al.ModelError, match="content filter"):
+        endpoint.model().chat("Hi")
+    endpoint.queue(Say("Deleting.", tool_calls=[("delete", "")], finish_reason="length"))
+    with pytest.raises(BudgetError):
+        endpoint.model().chat("Hi")
+
+
+def test_tokens_that_were_not_counted_are_unknown(endpoint):
+    model = endpoint.model()
+    endpoint.queue(Say("Hello", usage=(0, 0)), Fail(400, "Unknown parameter: stream_options"), "Hello")
+    for reply in (model.chat("Hi"), list(model.stream("Hi"))[-1].reply):
+        assert (reply.text, reply.input_tokens, reply.output_tokens) == ("Hello", None, None)
+
+
+AT_EXIT = """
+import atexit, sys
+atexit.register(lambda: print(client.is_closed()))  # the first registered runs last
+import agentlab
+model = agentlab.Model("m", base_url=sys.argv[1])
+model.chat("Hi")
+client = model._client()
+"""
+
+
+def test_connections_are_closed_at_exit(endpoint):
+    assert subprocess.check_output([sys.executable, "-c", AT_EXIT, endpoint.url], text=True) == "True\n"

@@ -49,6 +49,7 @@ class Fail:
     message: str = "Something went wrong."
     code: str | None = None
     retry_after: float | None = None
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -200,19 +201,20 @@ class _Handler(BaseHTTPRequestHandler):
             self.event("[DONE]", end=b"0\r\n\r\n")
         elif isinstance(item, Fail):
             error = {"error": {"message": item.message, "code": item.code}}
-            self.send(item.status, json.dumps(error), retry_after=item.retry_after)
+            wait = {} if item.retry_after is None else {"Retry-After": f"{item.retry_after:g}"}
+            self.send(item.status, json.dumps(error), headers=wait | item.headers)
         elif isinstance(item, Raw):
             self.send(200, item.body, item.content_type)
         else:
             self.send(200, json.dumps(_completion(request, item)))
         return None
 
-    def send(self, status, body, content_type="application/json", retry_after=None):
+    def send(self, status, body, content_type="application/json", headers=()):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body.encode())))
-        if retry_after is not None:
-            self.send_header("Retry-After", f"{retry_after:g}")
+        for name, value in dict(headers).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body.encode())
 
