@@ -4,14 +4,16 @@ import atexit
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from importlib.util import find_spec
 from typing import Any, Self
 
 from agentlab import tracing
 from agentlab.agents.tools import usable_name
 from agentlab.errors import AgentlabError, InputError, MissingExtraError
+from agentlab.models.endpoint import uses_proxy
+from agentlab.records.payload import to_text
 
 
 class McpError(AgentlabError):
@@ -22,6 +24,7 @@ def mcp_tools(
     server: str | Sequence[str | os.PathLike[str]],
     *,
     env: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
     only: Sequence[str] | None = None,
     timeout: float = 60,
 ) -> "McpTools":
@@ -30,6 +33,7 @@ def mcp_tools(
     Args:
         server: A command as a list, such as `["python", "server.py"]`, or the URL of a running server.
         env: Variables for the command. Of this process's own it gets only basics such as `PATH`.
+        headers: Headers for the URL, such as `{"Authorization": "Bearer ..."}`. They are not stored.
         only: The names of the tools to take; all of them by default.
         timeout: Seconds to wait for each reply.
     """
@@ -40,7 +44,9 @@ def mcp_tools(
             f"The server is {server!r}; give a URL, or a command as a list: ['python', 'server.py']."
         )
     target = server if isinstance(server, str) else [os.fspath(word) for word in server]
-    return McpTools(_Connection(target, dict(env or {}), timeout), only)
+    if env if isinstance(target, str) else headers:
+        raise InputError("Give `env=` with a command, and `headers=` with a URL.")
+    return McpTools(_Connection(target, dict(env or headers or {}), timeout), only)
 
 
 class McpTools:
@@ -48,11 +54,15 @@ class McpTools:
 
     def __init__(self, connection: "_Connection", only: Sequence[str] | None) -> None:
         self._connection = connection
-        listed = {tool.name: tool for tool in connection.list_tools()}
-        if missing := set(only or ()) - listed.keys():
+        try:
+            listed = connection.list_tools()
+            wanted = listed if only is None else [only] if isinstance(only, str) else only
+            if missing := set(wanted) - listed.keys():
+                raise InputError(f"The MCP server has no tool {min(missing)!r}; it has {list(listed)}.")
+        except BaseException:
             self.close()
-            raise InputError(f"The MCP server has no tool {min(missing)!r}; it has {list(listed)}.")
-        self._tools = {name: _function(connection, listed[name]) for name in only or listed}
+            raise
+        self._tools = {name: _function(connection, listed[name]) for name in wanted}
 
     def __iter__(self) -> Iterator[Callable[..., Any]]:
         return iter(self._tools.values())
@@ -84,70 +94,80 @@ def _function(connection: "_Connection", listed: Any) -> Callable[..., Any]:
         return connection.call(name, arguments)
 
     call.__name__, call.__doc__ = usable_name(name), listed.description
-    call.input_schema = listed.input_schema  # type: ignore[attr-defined]
+    # MCP lets a tool without parameters leave out `properties`, and OpenAI does not.
+    call.input_schema = {"properties": {}, **listed.input_schema}  # type: ignore[attr-defined]
     return tracing.trace(call, kind="tool")
 
 
 class _Connection:
-    """Connects when first needed, so also after `close()`, a lost server, or being sent to a worker."""
+    """Connects when first needed, so also after `close()`, a lost server, or being sent to a worker.
 
-    def __init__(self, target: str | list[str], env: dict[str, str], timeout: float) -> None:
-        self._settings = (target, env, timeout)
+    `secrets` are a command's variables or a URL's headers.
+    """
+
+    def __init__(self, target: str | list[str], secrets: dict[str, str], timeout: float) -> None:
+        self._settings = (target, secrets, timeout)
         self._lock = threading.RLock()
         self._stack = ExitStack()
         self._open: tuple[Any, Any] | None = None
 
-    def list_tools(self) -> list[Any]:
-        page = self._request("list_tools")
-        tools = list(page.tools)
-        while page.next_cursor:
-            page = self._request("list_tools", cursor=page.next_cursor)
-            tools += page.tools
+    def list_tools(self) -> dict[str, Any]:
+        tools, cursor, seen = {}, None, set()
+        while cursor not in seen:  # the last page has None; an empty string is a cursor like any other
+            seen.add(cursor)
+            page = self._request("list_tools", cursor=cursor)
+            tools |= {tool.name: tool for tool in page.tools}
+            cursor = page.next_cursor
         return tools
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
         result = self._request("call_tool", name, arguments)
-        text = "\n".join(map(_text, result.content))
+        text, data = "\n".join(map(_text, result.content)), result.structured_content
         if result.is_error:
-            raise McpError(text)
-        data = result.structured_content
-        # Servers wrap a result that is not an object, since structured content has to be one.
-        return text if data is None else data["result"] if list(data) == ["result"] else data
+            raise McpError(text or (f"The tool {name!r} failed." if data is None else to_text(data)))
+        if isinstance(data, dict) and list(data) == ["result"]:
+            return data["result"]  # how servers wrap a result that is not an object
+        return text if data is None else data
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, suppress(Exception):  # a broken transport raises its error again as it closes
             self._open = None
             atexit.unregister(self.close)
             self._stack.close()
 
     def _request(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         from mcp import MCPError
-        from mcp.types import CONNECTION_CLOSED
+        from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST
 
-        portal, client = self._connect()
+        portal, client = opened = self._connect()
         try:
             return portal.call(lambda: getattr(client, method)(*arguments, **keywords))
-        except MCPError as error:
-            if error.code == CONNECTION_CLOSED:
-                self.close()
+        except Exception as error:
+            # The second is what the client makes of a session that a restarted server does not know.
+            lost = isinstance(error, MCPError) and error.code in (CONNECTION_CLOSED, INVALID_REQUEST)
+            with self._lock:
+                if lost and self._open is opened:
+                    self.close()
             raise McpError(f"The MCP server failed: {error}") from error
 
     def _connect(self) -> tuple[Any, Any]:
         from anyio.from_thread import start_blocking_portal
         from mcp import Client, StdioServerParameters, stdio_client
 
-        target, env, timeout = self._settings
+        target, secrets, timeout = self._settings
         with self._lock:
             if self._open:
                 return self._open
             # A notebook's stderr is no file that a child could write to.
             log = self._stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-            server: Any = target
-            if isinstance(target, list):
-                server = stdio_client(StdioServerParameters(command=target[0], args=target[1:], env=env), log)
+            transport = (
+                _over_http(target, secrets, timeout)
+                if isinstance(target, str)
+                else stdio_client(StdioServerParameters(command=target[0], args=target[1:], env=secrets), log)
+            )
             try:
                 portal = self._stack.enter_context(start_blocking_portal())
-                client = Client(server, read_timeout_seconds=timeout)
+                client = Client(transport, read_timeout_seconds=timeout)
                 self._open = portal, self._stack.enter_context(portal.wrap_async_context_manager(client))
             except Exception as error:
                 while isinstance(error, ExceptionGroup):
@@ -163,6 +183,20 @@ class _Connection:
         return _Connection, self._settings
 
 
+@asynccontextmanager
+async def _over_http(url: str, headers: dict[str, str], timeout: float) -> AsyncIterator[Any]:
+    import httpx2
+    from mcp.client.streamable_http import streamable_http_client
+
+    waits = httpx2.Timeout(timeout, read=None)  # the client times each reply, and streams may stay quiet
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=waits, trust_env=uses_proxy(url)) as http,
+        streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
+    ):
+        yield streams
+
+
 def _text(block: Any) -> str:
+    """Text, or the address of a resource that has none; images and audio are only named."""
     source = getattr(block, "resource", block)
-    return str(getattr(source, "text", None) or getattr(source, "uri", None) or f"[{block.type}]")
+    return str(getattr(source, "text", getattr(source, "uri", f"[{block.type}]")))

@@ -1,8 +1,15 @@
+import asyncio
+import socket
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import cloudpickle
 import pytest
+import uvicorn
+from mcp import types
+from mcp.server import Server
 
 import agentlab as al
 from agentlab.agents.mcp import McpError
@@ -41,3 +48,73 @@ def test_a_server_that_cannot_start_says_why():
         al.mcp_tools([sys.executable, "-c", "raise SystemExit('no config')"])
     with pytest.raises(al.InputError, match="as a list"):
         al.mcp_tools("python server.py")
+
+
+RESULTS = {
+    "number": {"content": [], "structuredContent": 7},
+    "empty": {"content": [{"type": "text", "text": ""}]},
+    "mixed": {
+        "content": [
+            {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+            {"type": "resource_link", "name": "a", "uri": "file:///a.txt"},
+            {"type": "resource", "resource": {"uri": "file:///b.txt", "text": "B"}},
+        ]
+    },
+    "refused": {"content": [], "structuredContent": {"code": "frozen"}, "isError": True},
+    "slow": {"content": []},
+}
+
+
+@contextmanager
+def served(port=0):
+    """A server over HTTP that lists two tools a page. Yields its port and the keys that it was sent."""
+    keys = set()
+
+    async def list_tools(context, params):
+        start, following = {None: (0, ""), "": (2, "last"), "last": (4, None)}[params and params.cursor]
+        page = [types.Tool(name=name, input_schema={"type": "object"}) for name in RESULTS]
+        return types.ListToolsResult(tools=page[start : start + 2], next_cursor=following)
+
+    async def call_tool(context, params):
+        keys.add(context.request.headers.get("authorization"))
+        await asyncio.sleep(2 * (params.name == "slow"))
+        return types.CallToolResult.model_validate(RESULTS[params.name])
+
+    app = Server("paged", on_list_tools=list_tools, on_call_tool=call_tool).streamable_http_app()
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        port = listener.getsockname()[1]
+        thread.start()
+        try:
+            yield port, keys
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def test_a_server_over_http_with_pages_a_key_and_every_kind_of_result():
+    with (
+        served() as (port, keys),
+        al.mcp_tools(f"http://127.0.0.1:{port}/mcp", headers={"Authorization": "Bearer k"}) as tools,
+    ):
+        assert len(tools) == len(RESULTS)
+        assert al.agents.Tool(tools["empty"]).parameters == {"type": "object", "properties": {}}
+        assert (tools["number"](), tools["empty"]()) == (7, "")
+        assert tools["mixed"]() == "[image]\nfile:///a.txt\nB"
+        with pytest.raises(McpError, match="frozen"):
+            tools["refused"]()
+    assert keys == {"Bearer k"}
+
+
+def test_a_server_that_is_slow_or_gone_fails_that_call_alone():
+    with served() as (port, _):
+        tools = al.mcp_tools(f"http://127.0.0.1:{port}/mcp", timeout=1.5)
+        with pytest.raises(McpError, match="timed out"):
+            tools["slow"]()
+        assert tools["number"]() == 7
+    with tools:
+        with pytest.raises(McpError):
+            tools["number"]()
+        with served(port):
+            assert tools["number"]() == 7
