@@ -45,6 +45,7 @@ class Batch(msgspec.Struct):
         problems: Why parts of the current record were left out.
         left_out: The problems of earlier records, up to a limit; `failed` counts them all.
         seen: How often each record without an id has occurred in the current file.
+        named: A hash of the first record with each trace id in that file.
     """
 
     spans: list[Span] = []
@@ -56,6 +57,7 @@ class Batch(msgspec.Struct):
     failed: int = 0
     file_bytes: int = 0
     seen: dict[str, int] = {}
+    named: dict[str, str] = {}
 
     def report(self, name: str, position: str, message: str) -> None:
         self.failed += 1
@@ -75,6 +77,14 @@ class Batch(msgspec.Struct):
         content = stable_id(record)
         self.seen[content] = self.seen.get(content, 0) + 1
         return content if self.seen[content] == 1 else stable_id(content, self.seen[content])
+
+    def given_id(self, trace_id: str, content: Any) -> str:
+        """A record's own trace id, unless an earlier record of the file has it with other content.
+
+        A gateway logs each call of a request under one id, and they would hide one another.
+        """
+        digest = stable_id(content)
+        return trace_id if self.named.setdefault(trace_id, digest) == digest else stable_id(trace_id, digest)
 
     def assess(self, **fields: Any) -> None:
         """Add an assessment, checking the types that came from outside."""

@@ -9,7 +9,7 @@ from agentlab.formats.batch import Batch
 from agentlab.formats.usage import read_provider_usage
 from agentlab.formats.values import MAX_TAG, label, mapping, nanoseconds, sequence, tags_json
 from agentlab.records.messages import Message, as_messages, first
-from agentlab.records.payload import clean_text, parse_json, to_json
+from agentlab.records.payload import clean_text, parse_json, to_json, to_text
 from agentlab.records.readable import response_text
 from agentlab.records.span import Span
 
@@ -146,11 +146,16 @@ def log_messages(record: dict[str, Any]) -> list[Any]:
     messages = sequence(first(mapping(request.get("body")) or request, *_LOG_KEYS))
     if not (messages and as_messages(messages)):
         return []
-    reply = first(record, "response", "answer", "completion")
-    if isinstance(reply, str) and not mapping(reply):
-        return [*messages, {"role": "assistant", "content": reply}]
-    choices = sequence(_reply(record).get("choices"))
-    return [*messages, choices[0]["message"]] if choices else messages
+    given = first(record, "response", "answer", "completion")
+    reply = _reply(record)
+    if choices := sequence(reply.get("choices")):
+        return [*messages, choices[0]["message"]]
+    if given is None or (reply is not record and reply.get("error")):
+        return messages
+    for said in (reply, reply.get("message")):  # a message itself, or Ollama's reply around one
+        if isinstance(said, dict) and said is not record and "role" in said:
+            return [*messages, {key: said[key] for key in ("role", "content", "tool_calls") if key in said}]
+    return [*messages, {"role": "assistant", "content": to_text(given)}]
 
 
 def read_log(record: dict[str, Any], messages: list[Any], batch: Batch) -> None:
@@ -163,9 +168,14 @@ def read_log(record: dict[str, Any], messages: list[Any], batch: Batch) -> None:
         if key not in _NOT_TAGS and isinstance(value, str | int | float) and len(str(value)) <= MAX_TAG
     }
     rest = {key: value for key, value in record.items() if key not in tags and key not in _NOT_TAGS}
+    given_id = label(record.get("trace_id"))
+    trace_id = batch.given_id(given_id, record) if given_id else batch.content_id(record)
+    if given_id and trace_id != given_id:
+        tags["trace_id"] = given_id
     root, *steps = spans = chat_spans(
         messages,
-        trace_id=label(record.get("trace_id")) or batch.content_id(record),
+        trace_id=trace_id,
+        error=_error(record),
         start_ns=nanoseconds(first({**reply, **record}, *_TIME_KEYS)),
         model=label(first({**mapping(record.get("request")), **record, **reply}, "model")),
         session_id=label(first(given, "session_id", "conversation_id")),
@@ -180,6 +190,12 @@ def read_log(record: dict[str, Any], messages: list[Any], batch: Batch) -> None:
         billed = calls[-1] if calls and (len(calls) == 1 or "choices" in reply) else root
         read_provider_usage(billed, counts)
     batch.spans += spans
+
+
+def _error(record: dict[str, Any]) -> str | None:
+    """Why a call failed, as the API or the log's own `error` field says."""
+    error = record.get("error") or _reply(record).get("error")
+    return label(mapping(error).get("message") or error) if isinstance(error, dict | str) else None
 
 
 def _reply(record: dict[str, Any]) -> dict[str, Any]:

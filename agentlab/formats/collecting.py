@@ -32,10 +32,10 @@ class Collector:
         self.batch = Batch()
         self._bytes = 0
 
-    def records(self, name: str, tasks: Iterator[reading.Task]) -> Iterator[Batch]:
+    def _filled(self, name: str, tasks: Iterator[reading.Task]) -> Iterator[Batch]:
         """The batches that these records fill. What is left over stays in `batch`."""
         bad_in_a_row = 0
-        self.batch.seen.clear()
+        self.batch.seen, self.batch.named = {}, {}
         for position, size, read in self._before_damage(name, tasks):
             batch = self.batch
             try:
@@ -53,14 +53,19 @@ class Collector:
                 return
             self._bytes += size
             if len(batch.spans) >= BATCH_SPANS or self._bytes >= BATCH_BYTES:
-                self.batch, self._bytes = Batch(seen=batch.seen), 0
+                self.batch, self._bytes = Batch(seen=batch.seen, named=batch.named), 0
                 yield batch
+
+    def batches(self, name: str, tasks: Iterator[reading.Task]) -> Iterator[Batch]:
+        """All the batches of some records."""
+        yield from self._filled(name, tasks)
+        yield self.batch
 
     def files(self, paths: Iterable[Path]) -> Iterator[Batch]:
         """All the batches of some files."""
         for path in paths:
             for name, stream in self._before_damage(str(path), self._streams(path)):
-                yield from self.records(name, reading.stream_tasks(name, stream))
+                yield from self._filled(name, reading.stream_tasks(name, stream))
         yield self.batch
 
     def _streams(self, path: Path) -> Iterator[Any]:
@@ -105,7 +110,7 @@ def _send(pipe: IO[bytes], batch: Batch) -> None:
         pipe.writelines((b"%d\n" % len(data), data))
 
     # JSON for the assessments, whose values may be integers too large for MessagePack.
-    frame(to_json(msgspec.structs.replace(batch, spans=[], seen={})).encode())
+    frame(to_json(msgspec.structs.replace(batch, spans=[], seen={}, named={})).encode())
     for at in range(0, len(batch.spans), _FRAME_SPANS):
         frame(msgspec.msgpack.encode(batch.spans[at : at + _FRAME_SPANS]))
     frame(b"")

@@ -126,6 +126,7 @@ def _start(row: dict[str, Any], key: str) -> int:
 def _observation(row: dict[str, Any]) -> Span:
     if not row["id"] or not row["traceId"]:
         raise InputError("`id` or `traceId` is empty")
+    row = {key: None if value == "" else value for key, value in row.items()}  # bulk exports have no nulls
     span = Span(
         trace_id=str(row["traceId"]),
         span_id=str(row["id"]),
@@ -170,8 +171,16 @@ def _read_usage(span: Span, row: dict[str, Any]) -> None:
 
 
 def _read_score(row: dict[str, Any], batch: Batch) -> None:
-    if not row.get("traceId"):
-        raise InputError(f"the score {row.get('name')!r} is on a session or a dataset run, not on a trace")
+    subject = _camel(mapping(row.get("subject")))  # where version 3 of the API says what was scored
+    if subject.get("kind") == "trace":
+        row = {**row, "traceId": subject["id"]}
+    elif subject.get("kind") == "observation":
+        row = {**row, "traceId": subject.get("traceId"), "observationId": subject["id"]}
+    if not (row.get("traceId") or row.get("observationId")):
+        raise InputError(
+            f"the score {row.get('name')!r} is on a session or a dataset run, not on a trace, "
+            "or was fetched without the field `subject`"
+        )
     kind, value = row.get("dataType"), row.get("value")
     if kind in (None, "NUMERIC", "BOOLEAN") and value is not None:
         value = bool(typed_cell(value)) if kind == "BOOLEAN" else typed_cell(value)
@@ -180,7 +189,7 @@ def _read_score(row: dict[str, Any], batch: Batch) -> None:
     is_correction = kind == "CORRECTION"
     created = nanoseconds(first(row, "createdAt", "timestamp")) or 0
     batch.assess(
-        trace_id=row["traceId"],
+        trace_id=row.get("traceId") or "",
         span_id=label(row.get("observationId")),
         assessment_id=row.get("id"),
         type="expectation" if is_correction else "feedback",

@@ -109,12 +109,10 @@ class Loader:
         self._waiting: list[Assessment] = []
 
     def read(self, name: str, tasks: Iterator[reading.Task]) -> None:
-        collector = Collector()
         with progress("Loading", unit=" spans") as bar:
-            for batch in collector.records(name, tasks):
+            for batch in Collector().batches(name, tasks):
                 self.save(batch)
                 bar.update(len(batch.spans))
-        self.save(collector.batch)
 
     def save(self, batch: Batch) -> None:
         result, spans, assessments = self.result, batch.spans, batch.assessments

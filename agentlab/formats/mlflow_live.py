@@ -1,6 +1,5 @@
 """Fetching an experiment's traces through MLflow's own client."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,15 +8,20 @@ import msgspec
 from agentlab.errors import InputError, NotFoundError
 from agentlab.formats import mlflow
 from agentlab.formats.batch import Batch
+from agentlab.formats.collecting import Collector
 from agentlab.formats.loading import Loaded, Loader
-from agentlab.formats.reading import Task, read_value
+from agentlab.formats.reading import read_value
 from agentlab.privacy import Privacy
 from agentlab.progress import progress
+from agentlab.records.summary import STAND_IN
 from agentlab.store import Store
 
 _PAGE = 500
 _FEW = 20  # up to this many new traces in a page, asking for each costs less than the page with its spans
-_TRACE_BYTES = 200_000  # far more than is usual, so that a lost connection loses little work
+_UNREADABLE = ("BAD_REQUEST", "NOT_FOUND", "RESOURCE_DOES_NOT_EXIST")  # the fault of one trace
+_HELD = f"""
+select trace_id from traces where state <> 'IN_PROGRESS'
+except select trace_id from spans where span_id = '{STAND_IN}'"""
 
 
 def load_experiment(
@@ -38,32 +42,38 @@ def load_experiment(
         max_results=_PAGE,
         order_by=["timestamp ASC"],  # so that new traces do not shift the pages
     )
-    held = set(store.sql("select trace_id from traces where state <> 'IN_PROGRESS'")["trace_id"])
+    held = set(store.sql(_HELD)["trace_id"])
 
-    def read_labels(info: mlflow.Info, batch: Batch) -> None:
-        mlflow.read_assessments(info, info.own_id, batch)
+    def read(info: mlflow.Info, trace: Any, batch: Batch) -> None:
+        if info.own_id in held:
+            mlflow.read_assessments(info, info.own_id, batch)
+        else:
+            read_value(trace or _fetch(client, info), batch)
 
-    def tasks() -> Iterator[Task]:
-        token = None
+    token = None
+    with progress("Fetching", unit=" traces") as bar:
         while True:
             page = search(page_token=token, include_spans=False)
             infos = [msgspec.convert(trace.info.to_dict(), mlflow.Info) for trace in page]
             finished = [info for info in infos if info.state != "IN_PROGRESS"]
-            new = {info.trace_id for info in finished if info.own_id not in held}
-            whole = {t.info.trace_id: t for t in search(page_token=token)} if len(new) > _FEW else {}
-            for info in finished:
-                if info.trace_id in new:
-                    trace = whole.get(info.trace_id) or client.get_trace(info.trace_id, display=False)
-                    yield str(info.trace_id), _TRACE_BYTES, partial(read_value, trace)
-                else:
-                    yield str(info.trace_id), 0, partial(read_labels, info)
+            many = sum(info.own_id not in held for info in finished) > _FEW
+            whole = {trace.info.trace_id: trace for trace in search(page_token=token)} if many else {}
+            tasks = [(str(i.trace_id), 0, partial(read, i, whole.get(i.trace_id))) for i in finished]
+            # Each page is stored, so that a lost connection keeps what came before it.
+            for batch in Collector().batches(f"the experiment {experiment!r}", iter(tasks)):
+                loader.save(batch)
             bar.update(len(infos))
             if not (token := page.token):
-                return
+                return loader.finish(strict=not held)
 
-    with progress("Fetching", unit=" traces") as bar:
-        loader.read(f"the experiment {experiment!r}", tasks())
-    return loader.finish()
+
+def _fetch(client: Any, info: mlflow.Info) -> Any:
+    try:
+        return client.get_trace(info.trace_id, display=False)
+    except Exception as error:
+        if getattr(error, "error_code", None) in _UNREADABLE:
+            raise InputError(str(error)) from None
+        raise
 
 
 def _experiment_id(client: Any, experiment: str) -> str:

@@ -161,8 +161,8 @@ def _read_spans(
                 dropped=wire.dropped_attributes_count + wire.dropped_events_count,
             )
             attributes = unpack(wire.attributes)
-            if not (span.trace_id and span.span_id):
-                raise InputError("the trace id or the span id is empty")
+            if not (span.trace_id.strip("0") and span.span_id.strip("0")):
+                raise InputError("the trace id or the span id is empty or all zeros")
             if not (0 < span.start_ns <= MAX_TIME and 0 <= end <= MAX_TIME) and exact.SPAN not in attributes:
                 raise InputError("the start or the end is missing or not nanoseconds since 1970")
             if status.code in _ERROR:

@@ -82,7 +82,9 @@ def _flatten(tree: dict[Any, Any], prefix: str, flat: dict[str, Any]) -> None:
 def read_annotation(row: dict[str, Any], batch: Batch) -> None:
     result = mapping(row.get("result")) or {key.removeprefix("result."): value for key, value in row.items()}
     name = first(row, "annotation_name", "name") or row["annotation_name"]
-    target = first(row, "span_id", "context.span_id", "trace_id") or row["span_id"]
+    target = first(row, "span_id", "context.span_id", "trace_id")
+    if not target:
+        raise InputError(f"the annotation {name!r} is on a session, or has no `span_id` or `trace_id`")
     word, score = label(result.get("label")), typed_cell(result.get("score"))
     # Phoenix has no expectations, so people name them as MLflow does.
     is_expectation = name.startswith("expected")

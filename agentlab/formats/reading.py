@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,7 @@ _ROW_BYTES = 2000
 _JSON = re.compile(
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\{[\s\0]*[\"}]|\[[\s\0]*[\[\]{])|.*\n\{\"", re.DOTALL
 )
+_BULK = re.compile(rb'\{\s*"(resourceSpans|info|data)"')
 _PROTOBUF = re.compile(rb"([\0-\x10]...)?\n.*?\n\x10.{16}\x12\x08|\n[^\0].*[\x01-\x08\x12]", re.DOTALL)
 _TABLE_HEADERS = (*tables.QUESTION_HEADERS, "trace_id", "context.span_id", "annotator_kind")
 
@@ -80,29 +82,16 @@ def row_tasks(rows: Iterable[Any]) -> Iterator[Task]:
 
 
 def _json_tasks(stream: io.BufferedReader) -> Iterator[Task]:
-    direct: Callable[[bytes, Batch], None] | None = None
-
-    def read(record: jsonstream.Record, batch: Batch) -> None:
-        nonlocal direct
-        # A file's records are nearly always alike, and the bulk formats decode straight from bytes.
-        if direct and not record.error:
-            try:
-                return direct(record.data, batch)
-            except msgspec.ValidationError:
-                direct = None
-        value = jsonstream.value(record)
-        if isinstance(value, dict):
-            direct = (
-                otlp.read_json
-                if "resourceSpans" in value
-                else mlflow.read_json
-                if _is_mlflow(value)
-                else None
-            )
-        return read_value(value, batch)
-
     for record in jsonstream.records(stream, whole=_is_message):
-        yield record.position, len(record.data), partial(read, record)
+        yield record.position, len(record.data), partial(_read_json, record)
+
+
+def _read_json(record: jsonstream.Record, batch: Batch) -> None:
+    # The bulk formats show in their first key, and decode straight from bytes.
+    if opening := _BULK.match(record.data):
+        with suppress(msgspec.ValidationError):
+            return (otlp if opening[1] == b"resourceSpans" else mlflow).read_json(record.data, batch)
+    return read_value(jsonstream.value(record), batch)
 
 
 def _is_message(data: bytes) -> bool:

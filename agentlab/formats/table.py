@@ -35,7 +35,7 @@ _HEADERS = {
     "request_time": ("request_time", "timestamp"),
     **{name: (name,) for name in ("trace_id", "name", "state", "duration_ms", "cost", *_COUNTS, *LABELS)},
 }
-_FOOTER = re.compile(r"((grand )?total|合计|总计)\W*|```", re.IGNORECASE)
+_FOOTER = re.compile(r"((grand )?total|合计|总计)\W*", re.IGNORECASE)
 _UNKNOWN = ("none", "null", "nan", "n/a", "na", "-")
 _SERIAL_1970 = 25_569
 _DERIVED = ("tokens", "span_count", "error_spans", "incomplete")
@@ -68,10 +68,15 @@ def read_row(row: dict[str, Any], columns: tuple[str, ...], batch: Batch, *, typ
     start = _start(cells.get("request_time"))
     duration = _amount(cells, "duration_ms", number)
     state = str(cells.get("state", "")).upper()
+    if "trace_id" in cells:
+        given = trace_key(cells["trace_id"])
+        said = [cells.get("question"), cells.get("answer")]
+        trace_id = batch.given_id(given, said) if any(said) else given
+        rest |= {} if trace_id == given else {"tags.trace_id": given}
+    else:
+        trace_id = batch.content_id([cells, sorted(rest.items())])
     span = Span(
-        trace_id=trace_key(cells["trace_id"])
-        if "trace_id" in cells
-        else batch.content_id([cells, sorted(rest.items())]),
+        trace_id=trace_id,
         span_id=STAND_IN,
         name=label(cells.get("name")) or "question",
         kind="agent",

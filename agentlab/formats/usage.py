@@ -98,10 +98,13 @@ def read_buckets(span: Span, buckets: dict[str, Any]) -> None:
         found = [value for key, value in counts.items() if any(word in key for word in words)]
         return sum(found) if found else None
 
+    if not any(counts.values()):  # zeros stand where nothing was counted
+        return
+
     # Some senders break the rule, which shows in a total that the two plain buckets already reach.
     overlapping = counts.get("total") == counts.get("input", 0) + counts.get("output", 0)
-    span.input_tokens = counts.get("input") if overlapping else total("input")
-    span.output_tokens = counts.get("output") if overlapping else total("output")
+    span.input_tokens = counts.get("input") if overlapping else total("input", "cache")
+    span.output_tokens = counts.get("output") if overlapping else total("output", "reasoning")
     span.cached_tokens = total("cache_read", "cached")
     span.cache_write_tokens = total("cache_creation", "cache_write")
 

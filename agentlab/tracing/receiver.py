@@ -45,6 +45,7 @@ class Receiver:
         endpoint: The address for `OTEL_EXPORTER_OTLP_ENDPOINT`.
         url: The address of the traces themselves, for an exporter's `endpoint=`.
         spans: How many it has acknowledged, counting any that were sent twice.
+        rejected: How many were not valid. Senders are told, but most exporters do not pass it on.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class Receiver:
         if token is None and not _is_loopback(host):
             raise InputError(f"The host {host!r} is open to other machines; give `token=` to listen there.")
         self.store, self.token, self.privacy = store, token, privacy
-        self.spans = 0
+        self.spans = self.rejected = 0
         self.slots = threading.Semaphore(_MAX_BUSY)
         self._writing = threading.Lock()
         try:
@@ -83,6 +84,9 @@ class Receiver:
             loader = Loader(self.store, self.privacy, bulk=False)
             loader.save(batch)
             self.spans += loader.finish().spans
+            if batch.problems and not self.rejected:
+                log.warning("agentlab rejected a received span, and may reject more: %s", batch.problems[0])
+            self.rejected += len(batch.problems)
 
     def stop(self) -> None:
         with self._writing:
@@ -99,7 +103,8 @@ class Receiver:
 
     def __repr__(self) -> str:
         state = f"Receiving OTLP at {self.url}" if self.running else "Stopped"
-        return f"{state}; {counted(self.spans, 'span')} received."
+        rejected = f", {self.rejected:,} rejected" if self.rejected else ""
+        return f"{state}; {counted(self.spans, 'span')} received{rejected}."
 
 
 _running: list[Receiver] = []
@@ -228,7 +233,10 @@ class _Handler(BaseHTTPRequestHandler):
             if encoding == "gzip":
                 plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY + 1)
             else:
-                plain = zlib.decompressobj().decompress(body, MAX_BODY + 1)
+                inflater = zlib.decompressobj()
+                plain = inflater.decompress(body, MAX_BODY + 1)
+                if not inflater.eof and len(plain) <= MAX_BODY:
+                    raise EOFError("it is cut off")
         except (zlib.error, OSError, EOFError) as error:
             raise _RefusedError(
                 HTTPStatus.BAD_REQUEST, f"The body is not valid {encoding}: {error}."

@@ -81,3 +81,39 @@ def test_a_request_logged_with_its_reply_has_the_reply_s_usage(lab):
     trace = only_trace(lab)
     assert (trace.response, trace.tokens, trace.request_time.year) == ("40 GiB", 11, 2026)
     assert trace.cost > 0
+
+
+@pytest.mark.parametrize(
+    ("response", "said"),
+    [
+        (ANSWER, "40 GiB"),
+        ({"type": "message", "role": "assistant", "content": [{"type": "text", "text": "40 GiB"}]}, "40 GiB"),
+        ({"message": ANSWER, "done": True}, "40 GiB"),
+        ('{"gib":40}', '{"gib":40}'),
+        ({"gib": 40}, '{"gib":40}'),
+    ],
+)
+def test_a_reply_without_choices_is_kept(lab, response, said):
+    lab.load([{"request": {"messages": [ASK]}, "response": response}])
+    assert only_trace(lab).response == said
+
+
+@pytest.mark.parametrize("failure", [{"error": "Busy"}, {"response": {"error": {"message": "Busy"}}}])
+def test_a_logged_failure_is_an_error(lab, failure):
+    lab.load([{"request": {"messages": [ASK]}, **failure}])
+    trace = only_trace(lab)
+    assert (trace.state, trace.root.error, trace.response) == ("ERROR", "Busy", None)
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"messages": [question, ANSWER]} for question in (ASK, BYE, BYE)],
+        [{"question": question, "answer": "40 GiB"} for question in ("How big?", "Thanks", "Thanks")],
+    ],
+    ids=["logs", "rows"],
+)
+def test_different_records_with_one_trace_id_are_all_kept(lab, records):
+    assert [lab.load([record | {"trace_id": "t1"} for record in records]).traces for _ in "12"] == [2, 0]
+    assert lab.get_trace("t1").request == "How big?"
+    assert lab.traces("tags.trace_id = 't1'")["request"].to_list() == ["Thanks"]

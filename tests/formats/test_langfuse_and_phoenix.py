@@ -171,3 +171,40 @@ def test_phoenix_spans_and_annotations(lab, tmp_path, as_files):
 def test_annotations_without_their_spans_are_reported(lab):
     with pytest.raises(al.InputError, match="load the spans first"):
         lab.load(phoenix_annotations())
+
+
+def test_scores_that_name_their_subject(lab):
+    subjects = {
+        "a": {"kind": "trace", "id": "t1"},
+        "b": {"kind": "observation", "id": "o2", "traceId": "t1"},
+        "c": {"kind": "observation", "id": "o2"},
+    }
+    bare = {"dataType": "BOOLEAN", "value": False, "source": "EVAL"}
+    scores = [bare | {"id": name, "name": name, "subject": subject} for name, subject in subjects.items()]
+    lab.load([{"data": scores}, GENERATION, GENERATION | {"id": "o2", "parentObservationId": "o1"}])
+    found = sorted((a.name, a.span_id, a.value) for a in only_trace(lab).assessments)
+    assert found == [("a", None, False), ("b", "o2", False), ("c", "o2", False)]
+
+
+def test_a_bulk_export_s_empty_strings_are_no_payloads(lab):
+    root = GENERATION | {"id": "o0", "type": "SPAN", "input": "", "output": "", "usageDetails": {}}
+    lab.load([snake(root | {"parentObservationId": ""}), snake(GENERATION | {"parentObservationId": "o0"})])
+    assert (only_trace(lab).request, only_trace(lab).response) == ("你好", "您好")
+
+
+@pytest.mark.parametrize(
+    ("buckets", "tokens"),
+    [
+        ({"input": 2, "cached_tokens": 10, "output": 3, "reasoning_tokens": 4, "total": 19}, (12, 7)),
+        ({"input": 12, "cached_tokens": 10, "output": 7, "reasoning_tokens": 4, "total": 19}, (12, 7)),
+        ({"input": 0, "output": 0, "total": 0}, (None, None)),
+    ],
+)
+def test_usage_buckets_add_up_to_langfuse_s_total(lab, buckets, tokens):
+    lab.load([GENERATION | {"usageDetails": buckets}])
+    assert lab.traces().select("input_tokens", "output_tokens").row(0) == tokens
+
+
+def test_a_phoenix_annotation_on_a_session_says_so(lab):
+    with pytest.raises(al.InputError, match="'tone' is on a session"):
+        lab.load([{"name": "tone", "annotator_kind": "HUMAN", "session_id": "s1", "result": {"score": 1}}])

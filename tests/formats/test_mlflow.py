@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import polars as pl
 import pytest
 
+import agentlab as al
 from tests.support.spans import T0
 from tests.support.wire import (
     TRACE,
@@ -206,3 +208,54 @@ def test_with_mlflow_itself(tmp_path):
     values = [7, 7, 7.5, 7.5, "7", "7", False, False, 0, 0]
     assert repr(report["read back"]) == repr([True, {"question": "多大"}, "LLM", True, 10, "v2", values])
     assert report["there and back"] == [True, True]
+
+
+class Page(list):
+    token = None
+
+
+class ServerError(Exception):
+    def __init__(self, error_code):
+        super().__init__(f"The server said {error_code}.")
+        self.error_code = error_code
+
+
+class Client:
+    """MLflow's client over an experiment with one trace a page, of which some fail to download."""
+
+    def __init__(self, **failing):
+        self.failing = failing
+        self.traces = {f"tr-{letter * 32}": mlflow_trace(letter * 32) for letter in "abc"}
+
+    def get_experiment_by_name(self, name):
+        return SimpleNamespace(experiment_id="1")
+
+    def search_traces(self, page_token, **options):
+        at = int(page_token or 0)
+        page = Page([SimpleNamespace(info=SimpleNamespace(to_dict=[*self.traces.values()][at]["info"].copy))])
+        page.token = str(at + 1) if at + 1 < len(self.traces) else ""
+        return page
+
+    def get_trace(self, trace_id, display):
+        if code := self.failing.get(trace_id[-1]):
+            raise ServerError(code)
+        return self.traces[trace_id]
+
+
+def test_a_trace_whose_spans_the_server_has_lost_does_not_stop_the_others(lab):
+    for added in (2, 0):
+        with pytest.warns(al.AgentlabWarning, match="tr-b+: The server said BAD_REQUEST"):
+            assert lab.load_mlflow("support", client=Client(b="BAD_REQUEST")).traces == added
+
+
+def test_a_lost_connection_keeps_the_pages_before_it(lab):
+    with pytest.raises(ServerError):
+        lab.load_mlflow("support", client=Client(c="INTERNAL_ERROR"))
+    assert lab.traces().height == 2
+    assert lab.load_mlflow("support", client=Client()).traces == 1
+
+
+def test_a_trace_known_only_from_a_table_is_fetched(lab):
+    lab.load([{"trace_id": "tr-" + "a" * 32, "question": "hello", "answer": "hi"}])
+    lab.load_mlflow("support", client=Client())
+    assert lab.get_trace("a" * 32).root.name == "agent"

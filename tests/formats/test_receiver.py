@@ -3,6 +3,7 @@ import http.client
 import json
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -70,6 +71,16 @@ def test_a_failed_write_asks_for_a_retry(lab, receiver, monkeypatch):
 def test_bad_spans_are_a_partial_success(lab, receiver):
     status, reply = post(receiver, json.dumps(otlp_request(otlp_span(1), otlp_span(2, traceId=""))))
     assert (status, json.loads(reply)["partialSuccess"]["rejectedSpans"], lab.spans().height) == (200, "1", 1)
+
+
+def test_ids_of_zeros_are_rejected_and_counted(lab, receiver):
+    post(receiver, json.dumps(otlp_request(otlp_span(1), otlp_span(0), otlp_span(2, trace="0" * 32))))
+    assert (lab.spans().height, receiver.rejected) == (1, 2)
+    assert repr(receiver).endswith("1 span received, 2 rejected.")
+
+
+def test_a_compressed_body_that_is_cut_off_is_not_acknowledged(receiver):
+    assert post(receiver, zlib.compress(b"x" * 99)[:3], PROTOBUF | {"Content-Encoding": "deflate"})[0] == 400
 
 
 def test_an_empty_request_is_a_success(receiver):
