@@ -11,10 +11,12 @@ from agentlab.analysis import numbers
 from agentlab.analysis.sidebyside import CaseDiff, ConfigDiff
 from agentlab.analysis.steps import Step, shorten, steps
 from agentlab.analysis.tracediff import Pair, TraceDiff
+from agentlab.evaluation.frames import CRASHED
 from agentlab.evaluation.results import Result
 from agentlab.evaluation.score import Score
 from agentlab.records.trace import Trace
 from agentlab.reports.blocks import Block, Marked, Patch, StepRow, Steps, Table, Text, Tone, Verdict
+from agentlab.reports.language import count, said, t
 
 TRACED = 200
 """The cases in one report that come with their steps."""
@@ -33,18 +35,31 @@ _WORDS = re.compile(r"[A-Za-z0-9_]+|.", re.DOTALL)
 def clip(text: str | None, limit: int) -> str:
     """Text with its line breaks, and a mark if it had to be cut."""
     text = text or ""
-    return text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
+    return (
+        text
+        if len(text) <= limit
+        else t(
+            f"{text[:limit]}… ({len(text) - limit:,} more characters)",
+            f"{text[:limit]}…（还有 {len(text) - limit:,} 个字符）",
+        )
+    )
 
 
 def answers(labels: Sequence[str], results: Sequence[Result], limit: int = 4000) -> list[Block]:
     """One case's answers and scores, a column for each version."""
     case = results[-1].case
     rows = [
-        ["Answer", *(clip(r.answer if r.error is None else f"Crashed: {r.error}", limit) for r in results)]
+        [
+            t("Answer", "回答"),
+            *(
+                clip(r.answer if r.error is None else t(f"Crashed: {r.error}", f"崩溃：{r.error}"), limit)
+                for r in results
+            ),
+        ]
     ]
     names = dict.fromkeys(name for result in results for name in result.scores)
     rows += [[name, *(clip(_score(result.scores.get(name)), limit) for result in results)] for name in names]
-    expected = [Text(f"Expected: {clip(case.expected, limit)}")] if case.expected else []
+    expected = [Text(t("Expected: ", "预期：") + clip(case.expected, limit))] if case.expected else []
     return [*expected, Table(["", *labels], rows, even=True)]
 
 
@@ -67,11 +82,19 @@ def side_by_side(diff: CaseDiff) -> list[Block]:
 
 def trial_note(row: dict[str, Any], labels: Sequence[str]) -> list[Block]:
     shares = [
-        f"{numbers.percent(row[side])} in {label}"
+        t(f"{numbers.percent(row[side])} in {label}", f"{label} 为 {numbers.percent(row[side])}")
         for side, label in zip(("baseline", "candidate"), labels, strict=True)
     ]
     return (
-        [Text(f"Trials passed: {', '.join(shares)}. One of each is shown.", "aside")]
+        [
+            Text(
+                t(
+                    f"Trials passed: {', '.join(shares)}. One of each is shown.",
+                    f"试验通过率：{'，'.join(shares)}。各显示一次。",
+                ),
+                "aside",
+            )
+        ]
         if row["change"] == "flaky"
         else []
     )
@@ -82,8 +105,16 @@ def configuration(diff: ConfigDiff) -> list[Block]:
         return [
             Text("The prompts of these versions were neither stored nor recorded in their traces.", "aside")
         ]
-    patches: list[Block] = [Patch(part, lines) for part, lines in diff.changes.items()]
-    return patches or [Text(f"No difference in: {'; '.join(diff.baseline)}.", "aside")]
+    patches: list[Block] = [Patch(said(part), lines) for part, lines in diff.changes.items()]
+    return patches or [
+        Text(
+            t(
+                f"No difference in: {'; '.join(diff.baseline)}.",
+                f"没有差异：{'；'.join(map(said, diff.baseline))}。",
+            ),
+            "aside",
+        )
+    ]
 
 
 def trace_diff(diff: TraceDiff) -> list[Block]:
@@ -94,7 +125,7 @@ def trace_diff(diff: TraceDiff) -> list[Block]:
     shown = [at for at in range(len(changes)) if at in near or len(changes) <= 8]
     start = max(sum(at < focus for at in shown) - _ROWS // 3, 0)
     rows = {at: _row(at, diff.pairs[at], at == diff.parting) for at in shown[start : start + _ROWS]}
-    return [Text(diff.summary, "heading"), Steps(diff.labels, list(_with_gaps(rows, changes)))]
+    return [Text(said(diff.summary), "heading"), Steps(diff.labels, list(_with_gaps(rows, changes)))]
 
 
 def trace_steps(trace: Trace, span_id: str | None) -> Steps:
@@ -107,7 +138,7 @@ def trace_steps(trace: Trace, span_id: str | None) -> Steps:
             at + 1,
             step.name,
             [[(_line(step), False)]],
-            "suspected" if at == focus else "",
+            t("suspected", "可疑") if at == focus else "",
             at == focus,
             step.spoken,
         )
@@ -118,15 +149,16 @@ def trace_steps(trace: Trace, span_id: str | None) -> Steps:
 
 def _score(score: Score | None) -> str:
     if score is None or score.error:
-        return f"Error: {score.error}" if score else numbers.UNKNOWN
+        return t(f"Error: {score.error}", f"错误：{score.error}") if score else numbers.UNKNOWN
     match score.value:
         case None:
-            value = "no value" if score.reason else "not applicable"
+            value = t("no value", "无值") if score.reason else t("not applicable", "不适用")
         case bool(passed):
-            value = "✓ pass" if passed else "✗ fail"
+            value = t("✓ pass", "✓ 通过") if passed else t("✗ fail", "✗ 未通过")
         case other:
             value = other if isinstance(other, str) else numbers.number(other)
-    return f"{value}: {score.reason}" if score.reason else value
+    reason = t(CRASHED, "智能体没有给出回答。") if score.reason == CRASHED else score.reason
+    return f"{value}: {reason}" if reason else value
 
 
 def _with_gaps(rows: dict[int, StepRow], changes: Sequence[str]) -> Iterator[StepRow]:
@@ -136,11 +168,14 @@ def _with_gaps(rows: dict[int, StepRow], changes: Sequence[str]) -> Iterator[Ste
             yield from (rows[at] for at in places)
         else:
             same = all(changes[at] == "same" for at in places)
-            yield StepRow(None, numbers.count(len(places), "identical step" if same else "more step"))
+            noun = ("identical step", "个相同的步骤") if same else ("more step", "个其他步骤")
+            yield StepRow(None, count(len(places), *noun))
 
 
 def _payloads(step: Step) -> tuple[str, str]:
-    return step.arguments, step.result if step.error is None else f"failed: {step.error}"
+    return step.arguments, step.result if step.error is None else t(
+        f"failed: {step.error}", f"失败：{step.error}"
+    )
 
 
 def _line(step: Step) -> str:
@@ -163,7 +198,7 @@ def _row(at: int, pair: Pair, first: bool) -> StepRow:
             [*given, (" → " if given and got else "", False), *got]
             for given, got in zip(arguments, results, strict=True)
         ]
-    return StepRow(at + 1, pair.step.name, sides, pair.change, first, pair.step.spoken)
+    return StepRow(at + 1, pair.step.name, sides, said(pair.change), first, pair.step.spoken)
 
 
 def _marked(before: str, after: str) -> tuple[Marked, Marked]:

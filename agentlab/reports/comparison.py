@@ -15,6 +15,7 @@ from agentlab.analysis.tracediff import TraceDiff
 from agentlab.errors import InputError
 from agentlab.reports import cases, failures, run, wording
 from agentlab.reports.blocks import Badge, Block, Chart, Item, Items, Section, Table, Text, Tile, Tiles
+from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
 
 if TYPE_CHECKING:
@@ -39,7 +40,14 @@ def overview(diff: Comparison) -> list[Block]:
     ]
 
 
-def report(diff: Comparison, model: "Model | None") -> Page:
+def report(diff: Comparison, model: "Model | None", language: Language) -> Page:
+    with written_in(language):
+        before, after = diff.labels[0], ", ".join(diff.labels[1:])
+        title = t(f"{after} against {before}", f"{after} 对比 {before}")
+        return Page(t("Comparison", "版本对比"), title, _report(diff, model), language)
+
+
+def _report(diff: Comparison, model: "Model | None") -> list[Block]:
     blocks: list[Block] = []
     for pair in diff.contrasts:
         blocks += [wording.verdict(diff, pair), _tiles(diff, pair)]
@@ -47,9 +55,11 @@ def report(diff: Comparison, model: "Model | None") -> Page:
     scores: list[Block] = []
     for pair in diff.contrasts:
         scores += [_scores(pair, _shown(diff.rows, pair)), *_taught(diff, pair)]
-    how = (
+    how = t(
         "The interval holds the true change 95 times in 100. A verdict of better or worse needs an interval "
-        "clear of zero, and p below 0.05 after allowing for the number of scores tested."
+        "clear of zero, and p below 0.05 after allowing for the number of scores tested.",
+        "真实变化有 95% 的把握落在区间内。"
+        "只有区间不含零，且按所检验的评分数校正后 p 小于 0.05，才判为更好或更差。",
     )
     scores += [
         Text(how, "aside"),
@@ -58,24 +68,30 @@ def report(diff: Comparison, model: "Model | None") -> Page:
     runs = [diff.baseline, *diff.candidates]
     usage: list[Block] = [table for pair in diff.contrasts if (table := _usage(diff, pair)).rows]
     blocks += [
-        Section("Scores", scores),
-        Section("Speed and cost", usage + run.latency_chart(diff.labels, runs)),
-        Section("Reliability over repeated trials", run.reliability(diff.reliability)),
-        *(Section(f"Cases passed, by {tag}", _breakdown(diff, tag)) for tag in run.useful_tags(*runs)),
+        Section(t("Scores", "评分"), scores),
+        Section(t("Speed and cost", "速度与费用"), usage + run.latency_chart(diff.labels, runs)),
+        Section(t("Reliability over repeated trials", "多次试验的可靠性"), run.reliability(diff.reliability)),
+        *(
+            Section(t(f"Cases passed, by {tag}", f"通过率，按 {tag}"), _breakdown(diff, tag))
+            for tag in run.useful_tags(*runs)
+        ),
     ]
     for pair in diff.contrasts:
         before, after = pair.labels
         diagnosis, config = diff.causes(model=model, version=after), diff.config_diff(version=after)
         blocks += [
-            Section(f"Why {after} fails", failures.explained(diagnosis)),
-            Section(f"Cases, from {before} to {after}", _cases(pair, diagnosis)),
+            Section(t(f"Why {after} fails", f"{after} 为何未通过"), failures.explained(diagnosis)),
             Section(
-                f"Prompt and tools, from {before} to {after}",
+                t(f"Cases, from {before} to {after}", f"用例：从 {before} 到 {after}"),
+                _cases(pair, diagnosis),
+            ),
+            Section(
+                t(f"Prompt and tools, from {before} to {after}", f"提示词与工具：从 {before} 到 {after}"),
                 cases.configuration(config) if config.known else [],
             ),
         ]
     blocks.append(run.pins(diff.labels, runs))
-    return Page("Comparison", f"{', '.join(diff.labels[1:])} against {diff.labels[0]}", blocks)
+    return blocks
 
 
 def plot(diff: Comparison, what: str, by: str | None = None) -> "Figure":
@@ -124,15 +140,27 @@ def _scores(pair: Contrast, rows: Sequence[Row], names: Sequence[str] | None = N
                     value(row.candidate),
                 ),
                 *(
-                    numbers.signed(delta, change),
-                    numbers.change_span(low, high, change).removesuffix(" points"),
+                    figure(numbers.signed(delta, change)),
+                    figure(numbers.change_span(low, high, change).removesuffix(" points")),
                 ),
                 *(numbers.p_value(p), numbers.number(row.fixed), numbers.number(row.broken), f"{n:,}"),
-                Badge(row.verdict, cases.TONES.get(row.verdict, "plain")) if row.verdict else numbers.UNKNOWN,
+                Badge(said(row.verdict), cases.TONES.get(row.verdict, "plain"))
+                if row.verdict
+                else numbers.UNKNOWN,
             ]
         )
     return Table(
-        ["", *pair.labels, "Change", "95% interval", "p", "Fixed", "Broken", "Cases", "Verdict"],
+        [
+            "",
+            *pair.labels,
+            t("Change", "变化"),
+            t("95% interval", "95% 区间"),
+            "p",
+            t("Fixed", "修复"),
+            t("Broken", "变差"),
+            t("Cases", "用例数"),
+            t("Verdict", "结论"),
+        ],
         lines,
         range(1, 9),
     )
@@ -140,7 +168,14 @@ def _scores(pair: Contrast, rows: Sequence[Row], names: Sequence[str] | None = N
 
 def _taught(diff: Comparison, pair: Contrast) -> list[Block]:
     rows = _shown(diff.taught_rows, pair)
-    return [Text("On the cases that the agent was taught on", "heading"), _scores(pair, rows)] if rows else []
+    return (
+        [
+            Text(t("On the cases that the agent was taught on", "智能体学习过的用例"), "heading"),
+            _scores(pair, rows),
+        ]
+        if rows
+        else []
+    )
 
 
 def _breakdown(diff: Comparison, tag: str) -> list[Block]:
@@ -148,7 +183,7 @@ def _breakdown(diff: Comparison, tag: str) -> list[Block]:
     tables: list[Block] = []
     for pair in diff.contrasts:
         own = {
-            value or "(none)": row
+            value or t("(none)", "（无）"): row
             for value, row in zip(values, rows, strict=True)
             if row.version == pair.labels[1]
         }
@@ -161,20 +196,41 @@ def _usage(diff: Comparison, pair: Contrast) -> Table:
     for name, before, after, delta, low, high, n, _ in diff.usage.filter(version=pair.labels[1]).iter_rows():
         title, show = next((title, show) for column, title, show, _ in run.USAGE.values() if column == name)
         if before is not None or after is not None:
-            change = numbers.signed(delta, show), numbers.change_span(low, high, show)
-            rows.append([f"{title} per case", show(before), show(after), *change, f"{n:,}"])
-    return Table(["", *pair.labels, "Change", "95% interval", "Cases"], rows, range(1, 6))
+            change = numbers.signed(delta, show), figure(numbers.change_span(low, high, show))
+            rows.append(
+                [
+                    t(f"{title} per case", f"每个用例的{said(title)}"),
+                    show(before),
+                    show(after),
+                    *change,
+                    f"{n:,}",
+                ]
+            )
+    return Table(
+        ["", *pair.labels, t("Change", "变化"), t("95% interval", "95% 区间"), t("Cases", "用例数")],
+        rows,
+        range(1, 6),
+    )
 
 
 def _tiles(diff: Comparison, pair: Contrast) -> Tiles:
     tiles = []
     for row in _shown(diff.rows, pair)[:1]:
         value = wording.formats(row.measure)[0]
-        tiles.append(Tile(wording.title(row.measure), value(row.candidate), f"from {value(row.baseline)}"))
-        counts = {"fixed": (row.fixed, "now pass"), "broken": (row.broken, "now fail")}
-        counts["flaky"] = row.flaky or None, "vary by trial"
+        tiles.append(
+            Tile(
+                wording.title(row.measure),
+                value(row.candidate),
+                t(f"from {value(row.baseline)}", f"原为 {value(row.baseline)}"),
+            )
+        )
+        counts = {
+            "fixed": (row.fixed, t("now pass", "现已通过")),
+            "broken": (row.broken, t("now fail", "现未通过")),
+        }
+        counts["flaky"] = row.flaky or None, t("vary by trial", "各次试验不一")
         tiles += [
-            Tile(change.capitalize(), f"{count:,}", note, cases.TONES[change] if count else "plain")
+            Tile(said(change).capitalize(), f"{count:,}", note, cases.TONES[change] if count else "plain")
             for change, (count, note) in counts.items()
             if count is not None
         ]
@@ -182,13 +238,16 @@ def _tiles(diff: Comparison, pair: Contrast) -> Tiles:
     if before or after:
         tiles.append(
             Tile(
-                "Crashes, as failures", f"{after:,}", f"from {before:,}", "bad" if after > before else "plain"
+                t("Crashes, as failures", "崩溃（计为未通过）"),
+                f"{after:,}",
+                t(f"from {before:,}", f"原为 {before:,}"),
+                "bad" if after > before else "plain",
             )
         )
     # Cost says more than tokens, so it takes their place where it is known.
     usage = [row for row in _usage(diff, pair).rows if row[3] != numbers.UNKNOWN]
     for title, old, new, *_ in usage[::2] if len(usage) == 3 else usage:
-        tiles.append(Tile(str(title), str(new), f"from {old}"))
+        tiles.append(Tile(str(title), str(new), t(f"from {old}", f"原为 {old}")))
     return Tiles(tiles)
 
 
@@ -197,12 +256,15 @@ def _changes(diff: Comparison) -> "Figure":
 
     def point(row: Row) -> figures.Point:
         delta, low, high = row.change[:3]
-        text = f"{numbers.signed(delta, wording.formats(row.measure)[1])}, {row.verdict or 'no verdict'}"
+        found = said(row.verdict) if row.verdict else t("no verdict", "无结论")
+        text = figure(numbers.signed(delta, wording.formats(row.measure)[1])) + t(", ", "，") + found
         color = figures.TONES[cases.TONES.get(row.verdict, "plain")] if len(diff.contrasts) == 1 else None
         return figures.Point(wording.title(row.measure), delta, low, high, text, color, row.measure.bounds)
 
     series = [figures.Series(p.labels[1], list(map(point, _drawn(diff, p)))) for p in diff.contrasts]
-    return figures.intervals(f"Change from {diff.labels[0]}", series, changes=True)
+    return figures.intervals(
+        t(f"Change from {diff.labels[0]}", f"相对 {diff.labels[0]} 的变化"), series, changes=True
+    )
 
 
 def _outcomes(contrasts: Sequence[Contrast]) -> "Figure":
@@ -215,9 +277,11 @@ def _outcomes(contrasts: Sequence[Contrast]) -> "Figure":
         ]
         if any(point.value for point in points):
             series.append(
-                figures.Series(change, points, _SHADES.get(change) or figures.TONES[cases.TONES[change]])
+                figures.Series(
+                    said(change), points, _SHADES.get(change) or figures.TONES[cases.TONES[change]]
+                )
             )
-    return figures.bars("What became of each case", series)
+    return figures.bars(t("What became of each case", "各用例的变化"), series)
 
 
 def _cases(pair: Contrast, diagnosis: Diagnosis) -> list[Block]:
@@ -235,19 +299,31 @@ def _cases(pair: Contrast, diagnosis: Diagnosis) -> list[Block]:
     for row in listed.iter_rows(named=True):
         steps, both = diffs.get(row["case_id"]), [results[ids][row[ids]] for ids in sides]
         blocks = cases.trial_note(row, pair.labels) + cases.answers(pair.labels, both, 2000 if steps else 300)
-        question = row["question"] or "(no question was recorded)"
+        question = row["question"] or t("(no question was recorded)", "（未记录问题）")
         blocks = [Text(cases.clip(question, 2000)), *blocks] if steps and len(question) > 200 else blocks
-        aside = ["Taught to the agent" if row["taught"] else None, groups.get(row["candidate_trace_id"])]
-        badge = Badge(row["change"], cases.TONES.get(row["change"], "plain"))
+        aside = [
+            t("Taught to the agent", "智能体已学习") if row["taught"] else None,
+            said(groups.get(row["candidate_trace_id"], "")),
+        ]
+        badge = Badge(said(row["change"]), cases.TONES.get(row["change"], "plain"))
         blocks += cases.trace_diff(steps) if steps else []
         items.append(
             Item(badge, row["case_id"], shorten(question, 200), " · ".join(filter(None, aside)), blocks)
         )
     limit = (
-        f" The first of each kind, {cases.TRACED} in all, come with their steps."
+        t(
+            f" The first of each kind, {cases.TRACED} in all, come with their steps.",
+            f"每类靠前的用例附有步骤，共 {cases.TRACED} 个。",
+        )
         if len(items) > len(diffs)
         else ""
     )
-    guide = Text(f"Open a case to see both answers and where the two traces part.{limit}", "aside")
+    guide = Text(
+        t(
+            f"Open a case to see both answers and where the two traces part.{limit}",
+            f"展开用例可查看两个回答，以及两条追踪从何处开始不同。{limit}",
+        ),
+        "aside",
+    )
     chart = Chart(_outcomes([pair]))
     return [chart, guide, Items(items)] if items else [chart]

@@ -11,6 +11,7 @@ from agentlab.analysis.steps import shorten
 from agentlab.evaluation.results import Result
 from agentlab.reports import cases
 from agentlab.reports.blocks import Badge, Block, Explained, Item, Table, Text, Verdict
+from agentlab.reports.language import said, t
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -26,10 +27,10 @@ def overview(diagnosis: Diagnosis) -> list[Block]:
     headline = (
         f"{numbers.count(len(diagnosis), 'failure')} in {numbers.count(diagnosis.groups.height, 'group')}"
     )
-    return [Verdict(headline), *groups(diagnosis)]
+    return [Verdict(headline), *explained(diagnosis)]
 
 
-def groups(diagnosis: Diagnosis) -> list[Block]:
+def _groups(diagnosis: Diagnosis) -> list[Block]:
     """The largest groups, each with an example."""
     found = diagnosis.groups
     if found.is_empty():
@@ -37,31 +38,57 @@ def groups(diagnosis: Diagnosis) -> list[Block]:
     rows: list[list[str | Badge | Explained]] = [
         [
             f"{row['n']:,}",
-            Explained(row["group"], shorten(row["evidence"], 200) if row["basis"] else ""),
-            Badge(row["cause"] or UNKNOWN),
-            row["basis"] or numbers.UNKNOWN,
+            Explained(said(row["group"]), shorten(said(row["evidence"]), 200) if row["basis"] else ""),
+            Badge(said(row["cause"] or UNKNOWN)),
+            said(row["basis"] or numbers.UNKNOWN),
         ]
         for row in found.head(_GROUPS).iter_rows(named=True)
     ]
     blocks: list[Block] = [
-        Table(["Failures", "What happened, with an example", "Likely cause", "Basis"], rows, [0])
+        Table(
+            [
+                t("Failures", "失败数"),
+                t("What happened, with an example", "现象与示例"),
+                t("Suggested cause", "推测的原因"),
+                t("Basis", "依据"),
+            ],
+            rows,
+            [0],
+        )
     ]
     if rest := found.slice(_GROUPS)["n"].to_list():
         blocks.append(
-            Text(f"And {sum(rest):,} more in {numbers.count(len(rest), 'smaller group')}.", "aside")
+            Text(
+                t(
+                    f"And {sum(rest):,} more in {numbers.count(len(rest), 'smaller group')}.",
+                    f"另有 {sum(rest):,} 个，分属 {len(rest):,} 个更小的组。",
+                ),
+                "aside",
+            )
         )
     if (errors := diagnosis.cases["model_error"].drop_nulls()).len():
-        blocks.append(Text(f"The model gave no opinion on {errors.len():,} of them: {errors[0]}", "note"))
+        blocks.append(
+            Text(
+                t(
+                    f"The model gave no opinion on {errors.len():,} of them: {errors[0]}",
+                    f"模型未对其中 {errors.len():,} 个给出意见：{errors[0]}",
+                ),
+                "note",
+            )
+        )
     return blocks
 
 
 def explained(diagnosis: Diagnosis) -> list[Block]:
-    """`groups`, for a reader who does not know how they were made."""
-    caveat = (
-        "Causes are suggestions until a person confirms them. Where the basis is a hint, the trace shows "
-        "only a weak sign, such as a call that differs from one in a trace that passed."
+    """The groups, and how far to trust them."""
+    caveat = t(
+        "Causes are suggestions until a person confirms them. A trace shows crashes, failing tools and "
+        "loops, which need not be why it failed; it does not show a misread request or a broken policy. A "
+        "hint is a weak sign, such as a call that differs from one in a trace that passed.",
+        "原因在有人确认之前只是推测。追踪能显示崩溃、工具失败和循环，但它们未必就是失败的原因；"
+        "误解请求或违反规定则看不出来。“线索”是较弱的迹象，例如某次调用与通过的追踪不同。",
     )
-    return [*groups(diagnosis), Text(caveat, "aside")] if diagnosis else []
+    return [*_groups(diagnosis), Text(caveat, "aside")] if diagnosis else []
 
 
 def items(diagnosis: Diagnosis, results: Mapping[str, Result]) -> list[Item]:
@@ -74,16 +101,16 @@ def items(diagnosis: Diagnosis, results: Mapping[str, Result]) -> list[Item]:
     for row in chosen.iter_rows(named=True):
         result, trace = results.get(row["trace_id"]), traces.get(row["trace_id"])
         blocks = cases.answers([""], [result], 2000 if trace else 300) if result else []
-        blocks += [Text(f"Evidence: {row['evidence']}")] if row["basis"] else []
+        blocks += [Text(t("Evidence: ", "证据：") + said(row["evidence"]))] if row["basis"] else []
         blocks += [cases.trace_steps(trace, row["span_id"] if row["basis"] else None)] if trace else []
-        blocks.append(Text(f"Trace {row['trace_id']}", "aside"))
-        title = shorten(row["question"] or "(no question was recorded)", 200)
+        blocks.append(Text(t("Trace ", "追踪 ") + row["trace_id"], "aside"))
+        title = shorten(row["question"] or t("(no question was recorded)", "（未记录问题）"), 200)
         lines.append(
             Item(
-                Badge(row["cause"] or UNKNOWN),
+                Badge(said(row["cause"] or UNKNOWN)),
                 row["case_id"] or row["trace_id"][:8],
                 title,
-                row["group"],
+                said(row["group"]),
                 blocks,
             )
         )
@@ -99,4 +126,6 @@ def plot(diagnosis: Diagnosis) -> "Figure":
         .value_counts()
         .sort("count", "cause", descending=[True, False])
     )
-    return bars("Failures by likely cause", [Series("failures", [Point(*row) for row in counts.iter_rows()])])
+    return bars(
+        "Failures by suggested cause", [Series("failures", [Point(*row) for row in counts.iter_rows()])]
+    )

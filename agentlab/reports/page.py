@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agentlab.errors import InputError
 from agentlab.reports.blocks import Block
+from agentlab.reports.language import Language
 
 
 class Page(NamedTuple):
@@ -20,7 +21,7 @@ class Page(NamedTuple):
     kind: str
     title: str
     blocks: Sequence[Block]
-    language: Literal["en", "zh"] = "en"
+    language: Language = "en"
 
     def write(self, path: str | os.PathLike[str]) -> Path:
         from plotly.offline import get_plotlyjs
@@ -31,7 +32,12 @@ class Page(NamedTuple):
         template = _templates().get_template("page.html")
         script = files("agentlab.reports").joinpath("templates/page.js").read_text(encoding="utf-8")
         text = template.render(
-            page=self, paged=True, written=datetime.now(UTC), plotly=get_plotlyjs(), script=script
+            page=self,
+            language=self.language,
+            paged=True,
+            written=datetime.now(UTC),
+            plotly=get_plotlyjs(),
+            script=script,
         )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", errors="replace")
@@ -39,7 +45,7 @@ class Page(NamedTuple):
 
 
 def as_html(blocks: Sequence[Block]) -> str:
-    return _templates().get_template("fragment.html").render(blocks=blocks, paged=False)
+    return _templates().get_template("fragment.html").render(blocks=blocks, language="en", paged=False)
 
 
 @cache

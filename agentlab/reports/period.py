@@ -12,6 +12,7 @@ from agentlab.analysis.trends import Plot, Trends
 from agentlab.errors import InputError
 from agentlab.reports import failures
 from agentlab.reports.blocks import Block, Chart, Items, Section, Table, Text, Tile, Tiles, Verdict
+from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
 
 if TYPE_CHECKING:
@@ -34,39 +35,67 @@ def overview(trends: Trends) -> list[Block]:
     ]
 
 
-def report(trends: Trends, model: "Model | None") -> Page:
+def report(trends: Trends, model: "Model | None", language: Language) -> Page:
     if trends.traces.is_empty():
         raise InputError("No trace matches, so there is nothing to report; check the period and the filter.")
+    with written_in(language):
+        return Page(t("Traffic", "流量"), _dates(trends), _report(trends, model), language)
+
+
+def _report(trends: Trends, model: "Model | None") -> list[Block]:
     failed, total = failed_traces(trends.traces), trends.total.frame.row(0, named=True)
     diagnosis = diagnose_traces(trends.store, failed.head(_DIAGNOSED), model=model)
-    counted = f"{numbers.count(failed.height, 'trace')} had an error, a failed score or bad feedback."
-    counted += f" The newest {_DIAGNOSED:,} are examined here." if failed.height > _DIAGNOSED else ""
+    counted = t(
+        f"{numbers.count(failed.height, 'trace')} had an error, a failed score or bad feedback.",
+        f"{failed.height:,} 条追踪出错、评分未通过或收到差评。",
+    )
+    counted += (
+        t(f" The newest {_DIAGNOSED:,} are examined here.", f"此处分析最新的 {_DIAGNOSED:,} 条。")
+        if failed.height > _DIAGNOSED
+        else ""
+    )
     versions = Trends(trends.store, trends.traces, "version")
     charts = {"latency": total["p50_ms"], "cost": total["cost"]}
-    blocks = [
+    return [
         _verdict(trends),
         _tiles(total),
         *_notes(trends),
-        Section("Quality", [_scores(trends), *_score_charts(trends)] if trends.scores.height else []),
         Section(
-            "Traffic and errors",
+            t("Quality", "质量"), [_scores(trends), *_score_charts(trends)] if trends.scores.height else []
+        ),
+        Section(
+            t("Traffic and errors", "流量与错误"),
             [Chart(plot(trends, "traffic")), Chart(plot(trends, "errors")), *_table(trends)],
         ),
         Section(
-            "Speed and cost",
+            t("Speed and cost", "速度与费用"),
             [Chart(plot(trends, what)) for what, known in charts.items() if known is not None],
         ),
         Section(
-            "By version", _table(versions) if trends.by != "version" and versions.frame.height > 1 else []
+            t("By version", "按版本"),
+            _table(versions) if trends.by != "version" and versions.frame.height > 1 else [],
         ),
-        Section("What went wrong", [Text(counted), *failures.explained(diagnosis)] if diagnosis else []),
-        Section("Failed traces", [Items(failures.items(diagnosis, {}))] if diagnosis else []),
         Section(
-            "What this covers",
-            [Table(["", ""], [["Traces", _dates(trends)], ["Filter", trends.scope or "none"]], even=True)],
+            t("What went wrong", "问题所在"),
+            [Text(counted), *failures.explained(diagnosis)] if diagnosis else [],
+        ),
+        Section(
+            t("Failed traces", "失败的追踪"), [Items(failures.items(diagnosis, {}))] if diagnosis else []
+        ),
+        Section(
+            t("What this covers", "报告范围"),
+            [
+                Table(
+                    ["", ""],
+                    [
+                        [t("Traces", "追踪数"), _dates(trends)],
+                        [t("Filter", "筛选条件"), trends.scope or t("none", "无")],
+                    ],
+                    even=True,
+                )
+            ],
         ),
     ]
-    return Page("Traffic", _dates(trends), blocks)
 
 
 def plot(trends: Trends, what: str) -> "Figure":
@@ -84,16 +113,31 @@ def plot(trends: Trends, what: str) -> "Figure":
         errors = series(
             "errors", numbers.percent, "error_rate", "error_low", "error_high", color=figures.TONES["bad"]
         )
-        return figures.lines("Share of traces that ended in an error", [errors], unit="%")
-    if what == "latency":
-        names = {50: "median", 95: "95th percentile", 99: "99th percentile"}
         return figures.lines(
-            "Time to answer", [series(n, numbers.duration, f"p{p}_ms") for p, n in names.items()], unit="ms"
+            t("Share of traces that ended in an error", "以错误结束的追踪占比"), [errors], unit="%"
+        )
+    if what == "latency":
+        names = {
+            50: t("median", "中位数"),
+            95: t("95th percentile", "第 95 百分位"),
+            99: t("99th percentile", "第 99 百分位"),
+        }
+        return figures.lines(
+            t("Time to answer", "回答耗时"),
+            [series(n, numbers.duration, f"p{p}_ms") for p, n in names.items()],
+            unit="ms",
         )
     if what == "cost":
-        return figures.lines("Mean cost of a trace", [series("cost", numbers.dollars, "cost")], unit="$")
+        return figures.lines(
+            t("Mean cost of a trace", "每条追踪的平均费用"),
+            [series("cost", numbers.dollars, "cost")],
+            unit="$",
+        )
     if what == "traffic":
-        return figures.columns(f"Traces by {trends.by}", [series("traces", numbers.number, "n")])
+        return figures.columns(
+            t(f"Traces by {trends.by}", f"追踪数，按{said(trends.by)}"),
+            [series("traces", numbers.number, "n")],
+        )
     if what in trends.scores["name"]:
         return _score_figure(trends, trends.scores.filter(name=what))
     choices = [*get_args(Plot), *trends.scores["name"].unique().sort()]
@@ -101,7 +145,7 @@ def plot(trends: Trends, what: str) -> "Figure":
 
 
 def _name(name: str, source: str) -> str:
-    return f"{name} (people)" if source == "feedback" else name
+    return t(f"{name} (people)", f"{name}（人工）") if source == "feedback" else name
 
 
 def _show(boolean: bool) -> numbers.Format:
@@ -121,8 +165,10 @@ def _score_figure(trends: Trends, scores: pl.DataFrame) -> "Figure":
         )
         for (name, source), rows in scores.group_by("name", "source", maintain_order=True)
     ]
-    title = series[0].name if len(series) == 1 else "Scores"
-    return figures.lines(f"{title}, with intervals", series, unit="%" if scores["boolean"].all() else "")
+    title = series[0].name if len(series) == 1 else t("Scores", "评分")
+    return figures.lines(
+        t(f"{title}, with intervals", f"{title}及区间"), series, unit="%" if scores["boolean"].all() else ""
+    )
 
 
 def _score_charts(trends: Trends) -> list[Block]:
@@ -136,7 +182,7 @@ def _score_charts(trends: Trends) -> list[Block]:
 
 def _dates(trends: Trends) -> str:
     first, last = trends.traces.select(first=pl.min("request_time"), last=pl.max("request_time")).row(0)
-    return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"
+    return figure(f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC")
 
 
 def _verdict(trends: Trends) -> Verdict:
@@ -145,28 +191,43 @@ def _verdict(trends: Trends) -> Verdict:
         numbers.percent(total["error_rate"]),
         numbers.span(total["error_low"], total["error_high"]),
     )
-    detail = [f"The underlying rate is likely within {interval}."]
+    detail = [
+        t(f"The underlying rate is likely within {interval}.", f"真实比率的可能范围为 {figure(interval)}。")
+    ]
     earlier, later = trends.error_rates_by_half()
     _, least, most, _ = stats.difference(earlier, later)
     rose, fell = (least or 0) > 0, (most or 0) < 0
     if rose or fell:
+        first, second = numbers.percent(earlier.value), numbers.percent(later.value)
         detail = [
-            f"The rate {'rose' if rose else 'fell'} from {numbers.percent(earlier.value)} in the earlier "
-            f"half of the traces to {numbers.percent(later.value)} in the later half, beyond chance."
+            t(
+                f"The rate {'rose' if rose else 'fell'} from {first} in the earlier half of the traces to "
+                f"{second} in the later half, beyond chance.",
+                f"该比率从前一半追踪的 {first} {'升至' if rose else '降至'}后一半的 {second}，并非偶然。",
+            )
         ]
     rates = trends.total.scores.filter("boolean").drop_nulls("mean").sort("mean")
     for _, name, source, _, mean, low, high, n, _ in rates.head(1).iter_rows():
-        which = f"The lowest score, {_name(name, source)}," if rates.height > 1 else _name(name, source)
-        detail.append(f"{which} passes {numbers.percent(mean)} of {n:,} ({numbers.span(low, high)}).")
-    headline = f"{rate} of {numbers.count(total['n'], 'trace')} ended in an error"
-    return Verdict(headline, " ".join(detail), "warn" if rose else "plain")
+        which, share, span = _name(name, source), numbers.percent(mean), figure(numbers.span(low, high))
+        which = t(f"The lowest score, {which},", f"最低的评分 {which}") if rates.height > 1 else which
+        detail.append(
+            t(f"{which} passes {share} of {n:,} ({span}).", f"{which} 在 {n:,} 条中通过 {share}（{span}）。")
+        )
+    headline = t(
+        f"{rate} of {numbers.count(total['n'], 'trace')} ended in an error",
+        f"{total['n']:,} 条追踪中有 {rate} 以错误结束",
+    )
+    return Verdict(headline, t(" ", "").join(detail), "warn" if rose else "plain")
 
 
 def _notes(trends: Trends) -> list[Block]:
     errors = (
         trends.scores.filter(pl.col("errors") > 0).group_by("name", maintain_order=True).agg(pl.sum("errors"))
     )
-    notes = [f"{name} failed to score {numbers.count(n, 'trace')}." for name, n in errors.iter_rows()]
+    notes = [
+        t(f"{name} failed to score {numbers.count(n, 'trace')}.", f"{name} 未能为 {n:,} 条追踪评分。")
+        for name, n in errors.iter_rows()
+    ]
     if 0 < (evaluated := trends.traces["run_id"].count()) < trends.traces.height:
         notes.append(
             f'{evaluated:,} of these traces come from evaluations; where="run_id is null" leaves them out.'
@@ -176,9 +237,9 @@ def _notes(trends: Trends) -> list[Block]:
 
 def _tiles(total: dict[str, Any]) -> Tiles:
     tiles = [
-        Tile("Traces", f"{total['n']:,}"),
+        Tile(t("Traces", "追踪数"), f"{total['n']:,}"),
         Tile(
-            "Errors",
+            t("Errors", "错误"),
             f"{total['errors']:,}",
             numbers.percent(total["error_rate"]),
             "bad" if total["errors"] else "plain",
@@ -187,40 +248,49 @@ def _tiles(total: dict[str, Any]) -> Tiles:
     if total["p50_ms"] is not None:
         tiles.append(
             Tile(
-                "Time, median",
+                t("Time, median", "耗时中位数"),
                 numbers.duration(total["p50_ms"]),
-                f"95% within {numbers.duration(total['p95_ms'])}",
+                t(
+                    f"95% within {numbers.duration(total['p95_ms'])}",
+                    f"95% 不超过 {numbers.duration(total['p95_ms'])}",
+                ),
             )
         )
     if total["tokens"] is not None:
-        tiles.append(Tile("Tokens per trace", numbers.number(total["tokens"])))
+        tiles.append(Tile(t("Tokens per trace", "每条追踪的 Token 数"), numbers.number(total["tokens"])))
     if total["cost"] is not None:
         whole = (
-            "some traces have no price"
+            t("some traces have no price", "部分追踪没有价格")
             if total["total_cost"] is None
-            else f"{numbers.dollars(total['total_cost'])} in all"
+            else t(
+                f"{numbers.dollars(total['total_cost'])} in all", f"共 {numbers.dollars(total['total_cost'])}"
+            )
         )
-        tiles.append(Tile("Cost per trace", numbers.dollars(total["cost"]), whole))
+        tiles.append(Tile(t("Cost per trace", "每条追踪的费用"), numbers.dollars(total["cost"]), whole))
     return Tiles(tiles)
 
 
 def _scores(trends: Trends) -> Table:
     rows = [
-        [_name(name, source), _show(boolean)(mean), numbers.span(low, high, _show(boolean)), f"{n:,}"]
+        [_name(name, source), _show(boolean)(mean), figure(numbers.span(low, high, _show(boolean))), f"{n:,}"]
         for _, name, source, boolean, mean, low, high, n, _ in trends.total.scores.iter_rows()
     ]
-    return Table(["", "Mean", "95% interval", "Traces scored"], rows, range(1, 4))
+    return Table(
+        ["", t("Mean", "均值"), t("95% interval", "95% 区间"), t("Traces scored", "已评分的追踪")],
+        rows,
+        range(1, 4),
+    )
 
 
 def _table(trends: Trends) -> list[Block]:
     frame = trends.frame.tail(_ROWS)
     formats = {
-        "n": ("Traces", numbers.number),
-        "error_rate": ("Errors", numbers.percent),
-        "p50_ms": ("Median", numbers.duration),
-        "p95_ms": ("95th", numbers.duration),
-        "tokens": ("Tokens", numbers.number),
-        "cost": ("Cost", numbers.dollars),
+        "n": (t("Traces", "追踪数"), numbers.number),
+        "error_rate": (t("Errors", "错误"), numbers.percent),
+        "p50_ms": (t("Median", "中位数"), numbers.duration),
+        "p95_ms": (t("95th", "P95"), numbers.duration),
+        "tokens": (t("Tokens", "Token 数"), numbers.number),
+        "cost": (t("Cost", "费用"), numbers.dollars),
     }
     columns = {
         title: list(map(show, frame[name])) for name, (title, show) in formats.items() if frame[name].count()
@@ -232,16 +302,27 @@ def _table(trends: Trends) -> list[Block]:
         }
         columns[f" {_name(name, source)}"] = [means.get(key, numbers.UNKNOWN) for key in frame[trends.column]]
     keys = [
-        key.strftime(_TIMES.get(trends.by, "%Y-%m-%d")) if isinstance(key, datetime) else key or "(none)"
+        key.strftime(_TIMES.get(trends.by, "%Y-%m-%d"))
+        if isinstance(key, datetime)
+        else key or t("(none)", "（无）")
         for key in frame[trends.column]
     ]
     table = Table(
-        [trends.by.capitalize(), *columns],
+        [said(trends.by).capitalize(), *columns],
         list(zip(keys, *columns.values(), strict=True)),
         range(1, len(columns) + 1),
     )
     return (
-        [table, Text(f"The last {_ROWS} of {trends.frame.height:,} rows.", "aside")]
+        [
+            table,
+            Text(
+                t(
+                    f"The last {_ROWS} of {trends.frame.height:,} rows.",
+                    f"共 {trends.frame.height:,} 行，显示最后 {_ROWS} 行。",
+                ),
+                "aside",
+            ),
+        ]
         if trends.frame.height > _ROWS
         else [table]
     )

@@ -14,6 +14,7 @@ from agentlab.errors import InputError
 from agentlab.evaluation.run import Run
 from agentlab.reports import cases, failures, wording
 from agentlab.reports.blocks import Block, Chart, Items, Section, Table, Text, Tile, Tiles, Verdict
+from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
 
 if TYPE_CHECKING:
@@ -31,33 +32,37 @@ USAGE = {
 _TAG_VALUES = 25
 
 
-def report(run: Run, model: "Model | None" = None) -> Page:
+def report(run: Run, model: "Model | None", language: Language) -> Page:
+    with written_in(language):
+        return Page(t("Run", "运行"), run.name, _report(run, model), language)
+
+
+def _report(run: Run, model: "Model | None") -> list[Block]:
     name, every = label(run), measures.cases_of(run)
     diagnosis = diagnose_run(run, model=model)
     failed = failures.items(diagnosis, {result.trace_id: result for result in run.records})
     scores: list[Block] = [_scores(run, every), Chart(plot(run))]
     if (taught := every["taught"].sum()) and taught < every.height:
         scores += [
-            Text("Without the cases that the agent was taught on", "heading"),
+            Text(t("Without the cases that the agent was taught on", "不含智能体学习过的用例"), "heading"),
             _scores(run, every.filter(~pl.col("taught"))),
         ]
-    blocks: list[Block] = [
+    return [
         _verdict(run),
         _tiles(run),
         *(Text(note, "note") for note in _notes(run, int(taught))),
-        Section("Scores", scores),
-        Section("Speed", latency_chart([name], [run])),
-        Section("Reliability over repeated trials", reliability(_reliability(run))),
+        Section(t("Scores", "评分"), scores),
+        Section(t("Speed", "速度"), latency_chart([name], [run])),
+        Section(t("Reliability over repeated trials", "多次试验的可靠性"), reliability(_reliability(run))),
         *(
-            Section(f"By {tag}", [Chart(plot(run, by=tag))])
+            Section(t(f"By {tag}", f"按 {tag}"), [Chart(plot(run, by=tag))])
             for tag in useful_tags(run)
             if run.outcomes["passed"].count()
         ),
-        Section("Why it fails", failures.explained(diagnosis)),
-        Section("Failed cases", [Items(failed)] if failed else []),
+        Section(t("Why it fails", "为何未通过"), failures.explained(diagnosis)),
+        Section(t("Failed cases", "未通过的用例"), [Items(failed)] if failed else []),
         pins([name], [run]),
     ]
-    return Page("Run", run.name, blocks)
 
 
 def plot(run: Run, what: str = "scores", by: str | None = None) -> "Figure":
@@ -89,14 +94,19 @@ def score_figure(
                 .sort("tag", nulls_last=True)
                 .group_by("tag", maintain_order=True)
             )
-            places = [(value or "(none)", PASSED, group) for (value,), group in groups]
+            places = [(value or t("(none)", "（无）"), PASSED, group) for (value,), group in groups]
         points = []
         for place, measure, group in places:
             value, low, high, n = measures.estimate(run, measure, group)
-            text = wording.formats(measure)[0](value) + (f" of {n:,}" if by else "")
+            text = wording.formats(measure)[0](value) + (t(f" of {n:,}", f"，共 {n:,} 个") if by else "")
             points.append(figures.Point(place, value, low, high, text, bounds=measure.bounds))
         series.append(figures.Series(name, points, color))
-    return figures.intervals("Cases passed, with intervals" if by else "Scores, with intervals", series)
+    return figures.intervals(
+        t("Cases passed, with intervals", "通过率及区间")
+        if by
+        else t("Scores, with intervals", "评分及区间"),
+        series,
+    )
 
 
 def usage_figure(labels: Sequence[str], runs: Sequence[Run], what: str) -> "Figure":
@@ -116,7 +126,13 @@ def usage_figure(labels: Sequence[str], runs: Sequence[Run], what: str) -> "Figu
     }
     colors = [color for name, color in zip(labels, _colors(runs), strict=True) if name in known]
     return figures.spread(
-        f"{title} per answer: median, middle half, and 5th to 95th percentile", spread, colors, unit
+        t(
+            f"{title} per answer: median, middle half, and 5th to 95th percentile",
+            f"每个回答的{said(title)}：中位数、中间一半、第 5 至第 95 百分位",
+        ),
+        spread,
+        colors,
+        unit,
     )
 
 
@@ -133,21 +149,21 @@ def reliability(rows: pl.DataFrame) -> list[Block]:
             version,
             str(k),
             numbers.percent(every),
-            numbers.span(low, high),
+            figure(numbers.span(low, high)),
             numbers.percent(some),
-            numbers.span(*rest),
+            figure(numbers.span(*rest)),
             f"{n:,}",
         ]
         for version, k, every, low, high, some, *rest, n in rows.iter_rows()
     ]
     columns = [
         "",
-        "Trials (k)",
-        "All pass (pass^k)",
-        "95% interval",
-        "Any passes (pass@k)",
-        "95% interval",
-        "Cases",
+        t("Trials (k)", "试验次数 (k)"),
+        t("All pass (pass^k)", "全部通过 (pass^k)"),
+        t("95% interval", "95% 区间"),
+        t("Any passes (pass@k)", "至少一次通过 (pass@k)"),
+        t("95% interval", "95% 区间"),
+        t("Cases", "用例数"),
     ]
     return [Table(columns, lines, range(1, 7)), Chart(reliability_figure(rows))]
 
@@ -167,7 +183,12 @@ def reliability_figure(rows: pl.DataFrame) -> "Figure":
         one._replace(color=color)
         for one, color in zip(series[1:], figures.PALETTE * len(series), strict=False)
     ]
-    return figures.lines("The chance that a case passes every one of k trials", series, unit="%", axis="k")
+    return figures.lines(
+        t("The chance that a case passes every one of k trials", "一个用例 k 次试验全部通过的概率"),
+        series,
+        unit="%",
+        axis="k",
+    )
 
 
 def useful_tags(*runs: Run) -> list[str]:
@@ -180,8 +201,9 @@ def useful_tags(*runs: Run) -> list[str]:
 def pins(labels: Sequence[str], runs: Sequence[Run]) -> Section:
     each = [pinned(run) for run in runs]
     names = dict.fromkeys(name for one in each for name, text in one.items() if text)
-    rows = [[name, *(one.get(name) or numbers.UNKNOWN for one in each)] for name in names]
-    return Section("What was pinned", [Table(["", *labels], rows, even=True)])
+    rows = [[said(name), *(one.get(name) or numbers.UNKNOWN for one in each)] for name in names]
+    rows[1:] = [[name, *map(said, texts)] for name, *texts in rows[1:]]  # a run's name is the user's
+    return Section(t("What was pinned", "固定的配置"), [Table(["", *labels], rows, even=True)])
 
 
 def _colors(runs: Sequence[Run]) -> list[str]:
@@ -217,46 +239,91 @@ def _verdict(run: Run) -> Verdict:
     rate = measures.estimate(run, PASSED, measures.cases_of(run))
     if rate.value is None:
         return Verdict(
-            f"{name} answered {numbers.count(totals['cases'], 'case')}", "No scorer passed or failed them."
+            t(
+                f"{name} answered {numbers.count(totals['cases'], 'case')}",
+                f"{name} 回答了 {totals['cases']:,} 个用例",
+            ),
+            t("No scorer passed or failed them.", "没有评分器判定它们是否通过。"),
         )
-    detail = f"On cases like these, its true pass rate is likely within {numbers.span(rate.low, rate.high)}."
+    span = figure(numbers.span(rate.low, rate.high))
+    detail = t(
+        f"On cases like these, its true pass rate is likely within {span}.",
+        f"在同类用例上，真实通过率的可能范围为 {span}。",
+    )
     detail += (
-        f" Each case ran {run.info.trials} times, and its trials are averaged." if run.info.trials > 1 else ""
+        t(
+            f" Each case ran {run.info.trials} times, and its trials are averaged.",
+            f"每个用例运行 {run.info.trials} 次并取平均。",
+        )
+        if run.info.trials > 1
+        else ""
     )
     vetoed = run.outcomes.filter(pl.col("vetoed").list.len() > 0)
     if vetoed.height:
         names = ", ".join(vetoed["vetoed"].explode().unique().sort())
-        detail += f" {numbers.count(vetoed['case_id'].n_unique(), 'case')} failed a veto ({names})."
+        n = vetoed["case_id"].n_unique()
+        detail += t(
+            f" {numbers.count(n, 'case')} failed a veto ({names}).",
+            f"{n:,} 个用例触发了一票否决（{names}）。",
+        )
     tone = cases.TONES["worse"] if vetoed.height else cases.TONES["better"] if rate.value == 1 else "plain"
     return Verdict(
-        f"{name} passes {numbers.percent(rate.value)} of {numbers.count(rate.n, 'case')}", detail, tone
+        t(
+            f"{name} passes {numbers.percent(rate.value)} of {numbers.count(rate.n, 'case')}",
+            f"{name} 在 {rate.n:,} 个用例中通过 {numbers.percent(rate.value)}",
+        ),
+        detail,
+        tone,
     )
 
 
 def _tiles(run: Run) -> Tiles:
     totals, passed = run.totals, run.outcomes["passed"]
-    unit = f"of {numbers.count(passed.len(), 'answer')}"
+    unit = t(f"of {numbers.count(passed.len(), 'answer')}", f"共 {passed.len():,} 个回答")
     tiles = (
-        [Tile("Passed", f"{passed.sum():,}", unit), Tile("Failed", f"{(~passed).sum():,}", unit)]
+        [
+            Tile(t("Passed", "通过"), f"{passed.sum():,}", unit),
+            Tile(t("Failed", "未通过"), f"{(~passed).sum():,}", unit),
+        ]
         if passed.count()
         else []
     )
     tiles.append(
-        Tile("Crashes", f"{totals['crashes']:,}", "count as failed", "bad" if totals["crashes"] else "plain")
+        Tile(
+            t("Crashes", "崩溃"),
+            f"{totals['crashes']:,}",
+            t("count as failed", "计为未通过"),
+            "bad" if totals["crashes"] else "plain",
+        )
     )
     for column, title, show, _ in USAGE.values():
         if (values := _usage(run, column)).len():
             median, slow = (values.quantile(q, "linear") for q in (0.5, 0.95))
-            tiles.append(Tile(f"{title}, median", show(median), f"95% within {show(slow)}"))
+            tiles.append(
+                Tile(
+                    t(f"{title}, median", f"{said(title)}中位数"),
+                    show(median),
+                    t(f"95% within {show(slow)}", f"95% 不超过 {show(slow)}"),
+                )
+            )
     return Tiles(tiles)
 
 
 def _notes(run: Run, taught: int) -> list[str]:
     notes = wording.scorer_errors(run, label(run))
     if run.state != "finished":
-        notes.insert(0, f"The run is {run.state}, with {len(run.records):,} of {run.info.total:,} results.")
+        notes.insert(
+            0, said(f"{label(run)} is {run.state}, with {len(run.records):,} of {run.info.total:,} results.")
+        )
     return notes + (
-        [f"The agent was taught on {taught:,} of these cases, which flatters it."] if taught else []
+        [
+            t(
+                f"The agent was taught on {taught:,} of these cases, which flatters it.",
+                f"智能体学习过其中 {taught:,} 个用例，结果因此偏高。",
+            )
+        ]
+        if taught
+        else []
     )
 
 
@@ -266,6 +333,22 @@ def _scores(run: Run, chosen: pl.DataFrame) -> Table:
         show, (value, low, high, n) = wording.formats(measure)[0], measures.estimate(run, measure, chosen)
         errors = measures.per_case(run, measure).join(chosen, on="case_id")["errors"].sum()
         rows.append(
-            [wording.title(measure), show(value), numbers.span(low, high, show), f"{n:,}", f"{errors:,}"]
+            [
+                wording.title(measure),
+                show(value),
+                figure(numbers.span(low, high, show)),
+                f"{n:,}",
+                f"{errors:,}",
+            ]
         )
-    return Table(["", "Mean", "95% interval", "Cases", "Scorer errors"], rows, range(1, 5))
+    return Table(
+        [
+            "",
+            t("Mean", "均值"),
+            t("95% interval", "95% 区间"),
+            t("Cases", "用例数"),
+            t("Scorer errors", "评分出错"),
+        ],
+        rows,
+        range(1, 5),
+    )

@@ -26,6 +26,7 @@ from agentlab.reports.blocks import (
     Tone,
     Verdict,
 )
+from agentlab.reports.language import figure, t, written_in
 from agentlab.reports.page import Page
 
 Row = dict[str, Any]
@@ -68,10 +69,18 @@ class Pages:
 
     def overview(self) -> list[Block]:
         """Everything but the lists of single cases."""
-        return [*self._head(), *self._groups(), self._causes(), *self._gaps()] if self._any else self._head()
+        with written_in(self._review.language):
+            details = [*self._groups(), self._causes(), *self._gaps()] if self._any else []
+            return [*self._head(), *details]
 
     def report(self) -> Page:
-        t, review = self._t, self._review
+        review = self._review
+        with written_in(review.language):
+            blocks = self._report() if self._any else self._head()
+            return Page(t("Weekly review", "每周复盘"), self.dates(), blocks, review.language)
+
+    def _report(self) -> list[Block]:
+        review = self._review
         groups = review.counted("task_type", "tenant")
         lists = {
             t("High-risk tasks that were stopped", "已拦截的高风险任务"): self._list(
@@ -80,42 +89,28 @@ class Pages:
             self._name("unverified"): self._list(review.unverified, self._task),
             t("Rates by task type and tenant", "按任务类型与租户的比率"): self._list(groups, self._group),
         }
-        blocks = [
+        return [
             *self._head(),
             *self._groups(charts=True),
             self._causes(self._list(review.rejected, self._rejected)),
             *self._gaps(),
             *(Section(title, items) for title, items in lists.items()),
         ]
-        return Page(
-            t("Weekly review", "每周复盘"),
-            self.dates(),
-            blocks if self._any else self._head(),
-            review.language,
-        )
 
     def dates(self) -> str:
         since, until = _time(self._review.since), _time(self._review.until)
-        return f"{since} {self._t('to', '至')} {until} UTC" + (
-            f" · {self._review.where}" if self._review.where else ""
-        )
+        with written_in(self._review.language):
+            return " · ".join(filter(None, (figure(f"{since} to {until} UTC"), self._review.where)))
 
     @property
     def _any(self) -> bool:
         return bool(self._total["tasks"] or self._total["previous_tasks"] or self._review.rejected.height)
 
-    def _t(self, english: str, chinese: str) -> str:
-        return chinese if self._review.language == "zh" else english
-
     def _name(self, measure: str) -> str:
-        return (
-            self._t(*MEASURES[measure].label)
-            if measure in MEASURES
-            else self._t("Cost of a task", "单任务费用")
-        )
+        return t(*MEASURES[measure].label) if measure in MEASURES else t("Cost of a task", "单任务费用")
 
     def _head(self) -> list[Block]:
-        t, total = self._t, self._total
+        total = self._total
         if not total["tasks"]:
             before = total["previous_tasks"]
             detail = t(f"The previous period had {before:,}.", f"上一周期有 {before:,} 个。")
@@ -130,7 +125,7 @@ class Pages:
         return [self._verdict(), self._tiles(), self._rate_table(self._rates), Text(aside, "aside")]
 
     def _verdict(self) -> Verdict:
-        t, total = self._t, self._total
+        total = self._total
         n, alone, handed, rejected = (f"{total[name]:,}" for name in ("tasks", *OUTCOMES[:3]))
         tasks = numbers.count(total["tasks"], "task")
         headline = t(
@@ -152,9 +147,7 @@ class Pages:
         if not total["previous_tasks"]:
             yield "The previous period has no tasks to compare with.", "上一周期没有可比较的任务。"
         for word, chinese in (("worse", "变差"), ("better", "改善")):
-            if moved := self._t(", ", "、").join(
-                self._name(m).lower() for m in MEASURES if verdicts[m] == word
-            ):
+            if moved := t(", ", "、").join(self._name(m).lower() for m in MEASURES if verdicts[m] == word):
                 yield (
                     f"{word.title()} than in the previous period: {moved}.",
                     f"比上一周期{chinese}：{moved}。",
@@ -171,7 +164,7 @@ class Pages:
             )
 
     def _tiles(self) -> Tiles:
-        t, total = self._t, self._total
+        total = self._total
 
         def before(value: str) -> str:
             return t(f"before: {value}", f"上期：{value}") if total["previous_tasks"] else ""
@@ -200,7 +193,7 @@ class Pages:
         )
 
     def _rate_table(self, rates: pl.DataFrame) -> Table:
-        t, rows = self._t, []
+        rows = []
         for row in rates.iter_rows(named=True):
             if not (row["value"] or row["previous"]) and row["measure"] in ("blocked", "running", COST):
                 continue
@@ -212,11 +205,11 @@ class Pages:
             change = numbers.signed(row["change"], step)
             cells: list[str | Badge] = [self._name(row["measure"]), f"{of}{row['n']:,}", show(row["value"])]
             cells += [
-                numbers.span(row["low"], row["high"], show).replace(" to ", t(" to ", " 至 ")),
+                figure(numbers.span(row["low"], row["high"], show)),
                 show(row["previous"]),
             ]
             cells += [
-                t(change, change.replace("points", "point").replace("point", "个百分点")),
+                figure(change),
                 Badge(t(*mark[0]), mark[1]) if mark else "",
             ]
             rows.append(cells)
@@ -232,7 +225,7 @@ class Pages:
         return Table([t(*head) for head in heads], rows, numeric=range(1, 6))
 
     def _groups(self, *, charts: bool = False) -> list[Block]:
-        t, blocks = self._t, list[Block]()
+        blocks = list[Block]()
         for column, title in (
             ("task_type", t("By task type", "按任务类型")),
             ("tenant", t("By tenant", "按租户")),
@@ -276,12 +269,11 @@ class Pages:
             for name in OUTCOMES
             if top[name].sum()
         ]
-        return Chart(figures.bars(self._t("How the tasks ended", "任务结果"), series))
+        return Chart(figures.bars(t("How the tasks ended", "任务结果"), series))
 
     def _causes(self, cases: Sequence[Block] = ()) -> Section:
-        t = self._t
         rows = [
-            [self.cause(cause), f"{n:,}", self._latest_reason(cause)]
+            [self._cause(cause), f"{n:,}", self._latest_reason(cause)]
             for cause, n in self._review.causes.iter_rows()
         ]
         table = Table(
@@ -298,8 +290,8 @@ class Pages:
         )
         return Section(t("Rejected, and why", "驳回及原因"), [table, aside, *cases] if rows else [])
 
-    def cause(self, cause: str | None) -> str:
-        return self._t(*CAUSE_LABELS.get(cause or "", ("Not marked", "未标注")))
+    def _cause(self, cause: str | None) -> str:
+        return t(*CAUSE_LABELS.get(cause or "", ("Not marked", "未标注")))
 
     def _latest_reason(self, cause: str | None) -> str:
         return shorten(
@@ -307,7 +299,7 @@ class Pages:
         )
 
     def _gaps(self) -> list[Block]:
-        t, review = self._t, self._review
+        review = self._review
         shared = [t("Tasks", "任务数"), t("Before", "上期次数")]
         fields = [t(*FIELDS["tool"]), t("Field", "字段"), t("Calls", "调用次数"), *shared]
         checks = [
@@ -335,9 +327,7 @@ class Pages:
         return [Table(heads, rows, numeric), *self._cut(tally.height, _TABLE_ROWS)] if rows else []
 
     def _cut(self, total: int, shown: int) -> list[Block]:
-        said = self._t(
-            f"The first {shown:,} of {total:,} are shown.", f"共 {total:,} 项，显示前 {shown:,} 项。"
-        )
+        said = t(f"The first {shown:,} of {total:,} are shown.", f"共 {total:,} 项，显示前 {shown:,} 项。")
         return [Text(said, "aside")] if total > shown else []
 
     def _list(self, rows: pl.DataFrame, item: Callable[[Row], Item]) -> list[Block]:
@@ -346,14 +336,14 @@ class Pages:
 
     def _facts(self, row: Row, *names: str) -> list[Block]:
         texts = {name: "\n".join(row[name]) if isinstance(row[name], list) else row[name] for name in names}
-        rows = [[self._t(*FIELDS[name]), shorten(text, _TEXT)] for name, text in texts.items() if text]
+        rows = [[t(*FIELDS[name]), shorten(text, _TEXT)] for name, text in texts.items() if text]
         return [Table(["", ""], rows, even=True)]
 
     def _rejected(self, row: Row) -> Item:
         facts = self._facts(
             row, "request", "response", "expected", "author", "guidelines", "example", "trace_id"
         )
-        badge = Badge(self.cause(row["cause"]), "bad" if row["cause"] else "warn")
+        badge = Badge(self._cause(row["cause"]), "bad" if row["cause"] else "warn")
         return Item(badge, row["task_id"] or "", row["reason"] or "", about(row), facts)
 
     def _task(self, row: Row) -> Item:
@@ -361,7 +351,7 @@ class Pages:
             row, "agent", "owner", "risk", "unmet_checks", "reason", "outcome", "follow_up", "trace_id"
         )
         badge = Badge(
-            self._t(*VALUES.get(row["status"], ("", ""))), "bad" if row["status"] == "rejected" else "plain"
+            t(*VALUES.get(row["status"], ("", ""))), "bad" if row["status"] == "rejected" else "plain"
         )
         said = "; ".join(row["unmet_checks"]) if row["unverified"] else row["reason"]
         return Item(badge, row["task_id"], about(row), shorten(said or "", 200), facts)
@@ -369,11 +359,11 @@ class Pages:
     def _group(self, row: Row) -> Item:
         rates = measures.rates(pl.DataFrame([row]), ())
         badge = (
-            Badge(self._t("Worse", "变差"), "bad")
+            Badge(t("Worse", "变差"), "bad")
             if "worse" in rates["verdict"]
-            else Badge(self._t("No alert", "无警示"))
+            else Badge(t("No alert", "无警示"))
         )
-        size = self._t(numbers.count(row["tasks"], "task"), f"{row['tasks']:,} 个任务")
+        size = t(numbers.count(row["tasks"], "task"), f"{row['tasks']:,} 个任务")
         return Item(badge, size, about(row), "", [self._rate_table(rates)])
 
 
