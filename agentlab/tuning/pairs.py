@@ -30,7 +30,7 @@ def require_enough(rows: Iterable[Case]) -> None:
     if complete < LEAST:
         raise InputError(
             f"Tuning needs at least {LEAST} pairs with both a question and an expected answer, and this "
-            f"would have {complete}; add some, or fill in the missing answers."
+            f"would have {complete}; add some, or fill in the missing answers in a column named `expected`."
         )
 
 

@@ -114,6 +114,20 @@ class Round(msgspec.Struct, kw_only=True):
     earlier: list[str]
 
 
+class Preview(msgspec.Struct, frozen=True, kw_only=True):
+    """One person's unsaved changes to the pairs. Rows are kept in files, as a dataset's are.
+
+    Attributes:
+        replacement: The rows that are to take the place of the whole set.
+        edited: The rows that were added or rewritten.
+        removed: Case ids.
+    """
+
+    replacement: list[str] = []
+    edited: list[str] = []
+    removed: list[str] = []
+
+
 class Settings(msgspec.Struct, kw_only=True):
     """The rest of a tuning's state.
 
@@ -161,6 +175,7 @@ class Ledger:
         self.reviews = Shelf(store, "reviews", Review, agent)
         self.rules = Shelf(store, "guidelines", Rule, agent)
         self.drafted = Shelf(store, "drafted", str, agent)
+        self.previews = Shelf(store, "previews", Preview, agent)
         self.rounds = Shelf(store, "rounds", Round, agent)
         self.trials = Shelf(store, "trials", str, agent)
         self.updates = Shelf(store, "updates", Update, agent)

@@ -40,7 +40,7 @@ class Tuning:
 
     Attributes:
         pairs: The reference questions and answers.
-        draft: Changes to them that are not saved yet.
+        draft: Your changes to them that are not in force yet.
         deck: The cards that wait for a review.
         instructions: The goal and the style.
     """
@@ -64,7 +64,7 @@ class Tuning:
         _choose_similarity(ledger, similarity, model)
         choose_pairs(ledger, f"{agent.name}-reference", cases)
         self.pairs = Pairs(ledger, reserve)
-        self.draft = Draft(self.pairs)
+        self.draft = Draft(ledger, self.pairs)
         self.instructions = Instructions(ledger, agent)
         self._reviews = Reviews(ledger, self.pairs)
         self._answers = Answers(ledger, agent, min(agent.model.concurrency if agent.model else 99, _THREADS))

@@ -139,3 +139,20 @@ def test_a_picked_trace_never_replaces_an_expected_answer_with_the_agents_own(tu
     tuning.agent(pairs()[0]["question"])
     picked = tuning.pairs.from_traces(tuning.pairs.traces()["trace_id"])
     assert picked["expected"].to_list() == ["See the refund desk."]
+
+
+def test_a_draft_outlasts_a_restart_and_belongs_to_its_user(tune, monkeypatch):
+    draft = tune(pairs(1)).draft
+    draft.load([("A?", "a"), ("B?", "b"), ("C?", "c")])
+    draft.put("D?", "d")
+    draft.remove(draft.page()[0].case_id)
+    with monkeypatch.context() as patch:
+        patch.setenv("JUPYTERHUB_USER", "someone else")
+        other = tune().draft
+        assert other.counts["added"] == 0
+        other.discard()
+    again = tune()
+    assert [case.question for case in again.draft.page()] == ["B?", "C?", "D?"]
+    again.draft.save()
+    assert again.pairs.frame["question"].to_list() == ["B?", "C?", "D?"]
+    assert repr(draft) == "Draft(3 pairs: 0 added, 0 changed, 0 removed)"
