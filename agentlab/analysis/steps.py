@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from agentlab.records.messages import Message, as_messages
-from agentlab.records.payload import from_json, to_text
+from agentlab.records.payload import from_json, parse_json, to_text
 from agentlab.records.readable import response_text, turns
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
@@ -15,7 +15,6 @@ from agentlab.store import Store
 
 CALLS = ("tool", "retriever")
 
-# Many tools report a failure in their result instead of raising.
 _REPORTED = re.compile(r"\s*(error|exception|错误)\s*[:：]|Traceback \(most recent", re.IGNORECASE)
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -102,7 +101,7 @@ def steps(trace: Trace) -> list[Step]:
                     found.append(Step(root.span_id, "user", "user", result=said.popleft().content))
         elif span.kind in CALLS or (span is not root and (span.kind == "agent" or not trace.children(span))):
             result = span.outputs
-            error = _raised(span) or (_reported(result) if span.kind in CALLS else None)
+            error = _raised(span) or (reported_error(result) if span.kind in CALLS else None)
             arguments = canonical(span.inputs)
             found.append(
                 Step(span.span_id, span.kind, span.name, arguments, canonical(result), error, prompt)
@@ -125,7 +124,14 @@ def _raised(span: Span) -> str | None:
     return (span.error or "It ended in an error with no message.") if span.state == "ERROR" else None
 
 
-def _reported(result: Any) -> str | None:
+def decoded(result: Any) -> Any:
+    """Many tools return their JSON as text."""
+    return parse_json(result) if isinstance(result, str) and result.lstrip()[:1] in ("{", "[") else result
+
+
+def reported_error(result: Any) -> str | None:
+    """What a tool's result says, if it reports a failure instead of raising one."""
+    result = decoded(result)
     if isinstance(result, dict):
         flagged = result.get("isError") is True or result.get("is_error") is True
         return to_text(result.get("error") or result) if result.get("error") or flagged else None

@@ -30,6 +30,11 @@ def as_text(value: Any) -> str | None:
     return to_json(value) if exact else cell_text(value)
 
 
+def history_of(inputs: Any) -> list[dict[str, Any]]:
+    """The turns before the request in a span's inputs, as a case holds them."""
+    return [{"content": turn.content, "role": turn.role} for turn in earlier_turns(inputs)]
+
+
 class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A failure to inject into a tool, which then does not run.
 
@@ -96,9 +101,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
         return cls(
             question=trace.request or "",
             expected=as_text(expected),
-            history=[
-                {"content": turn.content, "role": turn.role} for turn in earlier_turns(trace.root.inputs)
-            ],
+            history=history_of(trace.root.inputs),
             facts=[to_text(fact) for fact in (facts if isinstance(facts, list) else [facts])],
             tags={name: to_text(value) for name, value in trace.tags.items()},
             group=trace.session_id,

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
     from agentlab.analysis.trends import Moment
     from agentlab.operations import Task
-    from agentlab.operations.records import Fields, Status
+    from agentlab.operations.records import Status
     from agentlab.operations.rejections import Rejection
     from agentlab.operations.review import WeeklyReview
+    from agentlab.operations.values import Fields
 
 
 class OperationMethods(LabBase):

@@ -1,25 +1,38 @@
 """The cost of the model calls under each ticket's span, for all traces at once."""
 
+from collections import defaultdict
+from typing import Any, NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from agentlab.operations.records import MARKER
+from agentlab.records.summary import billed
 
 IS_RECORD = pl.col("attributes_json").str.contains(f'"{MARKER}"', literal=True)
+
+
+class _Usage(NamedTuple):
+    """A span's row, and as much of it as `billed` reads."""
+
+    row: int
+    span_id: str
+    parent_id: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
 
 
 def of_entries(spans: pl.LazyFrame) -> pl.DataFrame:
     """For each ticket's span: `model_cost`, whether a call was `unpriced`, and the trace's first agent.
 
-    A call counts for the nearest ticket above it, so that costs add up over tickets. Which spans count
-    is the rule of `records.summary.billed`, worked out here for whole columns.
+    A call counts for the nearest ticket above it, so that costs add up over tickets.
     """
     entries = spans.filter(pl.col("kind") == "task").filter(IS_RECORD).select("trace_id", "span_id").collect()
-    tokens = (pl.col("input_tokens").fill_null(0) + pl.col("output_tokens").fill_null(0)) > 0
     tree = (
         (spans if entries.height else spans.clear())
-        .select("trace_id", "span_id", "parent_id", "kind", "name", "cost", tokens=tokens)
+        .select("trace_id", "kind", "name", *_Usage._fields[1:])
         .collect()
         .filter(pl.col("trace_id").is_in(entries["trace_id"].implode()))
         .with_row_index("row")
@@ -32,14 +45,10 @@ def of_entries(spans: pl.LazyFrame) -> pl.DataFrame:
     entries = entries.join(tree.select("trace_id", "span_id", "row"), ["trace_id", "span_id"])
     is_entry = np.zeros(len(parents), bool)
     is_entry[entries["row"].to_numpy()] = True
-    with_tokens = np.append(tree["tokens"].to_numpy(), False)
-    used = with_tokens | np.append((tree["cost"].fill_null(0) > 0).to_numpy(), False)
-    billed = _lowest(parents, with_tokens) | _lowest(parents, used)
-    calls = pl.DataFrame(
-        {"row": _nearest(parents, is_entry)[billed], "cost": tree["cost"].filter(billed[:-1])}
-    )
+    calls = _calls(tree, parents)
     totals = (
-        calls.cast({"row": pl.UInt32})
+        pl.DataFrame({"row": _nearest(parents, is_entry)[calls], "cost": tree["cost"].gather(calls)})
+        .cast({"row": pl.UInt32})
         .group_by("row")
         .agg(model_cost=pl.sum("cost"), unpriced=pl.col("cost").has_nulls())
     )
@@ -47,11 +56,16 @@ def of_entries(spans: pl.LazyFrame) -> pl.DataFrame:
     return entries.join(totals, "row", "left").join(agents, "trace_id", "left").drop("row")
 
 
-def _lowest(parents: NDArray[np.int64], marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The marked rows with no marked row below them."""
-    lowest = marked.copy()
-    lowest[_nearest(parents, marked)[parents[marked]]] = False
-    return lowest
+def _calls(tree: pl.DataFrame, parents: NDArray[np.int64]) -> list[int]:
+    """The rows that count. There is a choice for `billed` only where a span with usage has children."""
+    used = pl.any_horizontal(pl.col("input_tokens", "output_tokens", "cost") > 0)
+    nested = tree.filter(used & pl.Series(np.isin(np.arange(tree.height), parents)))["trace_id"]
+    doubtful = pl.col("trace_id").is_in(nested.implode())
+    traces: dict[str, Any] = defaultdict(list)
+    for trace_id, *fields in tree.filter(doubtful).select("trace_id", *_Usage._fields).iter_rows():
+        traces[trace_id].append(_Usage(*fields))
+    chosen: list[Any] = [span for spans in traces.values() for span in billed(spans)]
+    return [*tree.filter(used & ~doubtful)["row"].to_list(), *(span.row for span in chosen)]
 
 
 def _nearest(parents: NDArray[np.int64], marked: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -36,6 +36,24 @@ _SQL_TYPES = {"list[str]": ["VARCHAR"], "bool": "BOOLEAN", "float": "DOUBLE"}
 _TICKET = (
     pl.when(pl.col("run_id").is_null()).then("task_id").otherwise(pl.format("{}/{}", "task_id", "trace_id"))
 )
+_STEPS = [ToolCall.kind, Decision.kind, Validation.kind]
+_IS_NOTABLE = pl.col("attributes_json").str.contains(
+    r'"(fail|skipped)"|\.(approval|halted|risk_rules)"|needs_review":\s*true|missing_fields":\s*\[\s*"'
+)
+
+
+class Notable(Record, kw_only=True):
+    """The tool calls, decisions and checks that may have something to report. Few do, so few are decoded."""
+
+    tool: str | None = None
+    approval: str | None = None
+    stopped: bool | None = None
+    missing_fields: list[str] | None = None
+    risk_rules: list[str] | None = None
+    check_name: str | None = None
+    result: str | None = None
+    reason: str | None = None
+    needs_review: bool | None = None
 
 
 class Ledger:
@@ -125,9 +143,10 @@ def _decoder(kind: type[Record]) -> Query:
     # DuckDB gives null for a value of the wrong type, where Polars would refuse the whole column.
     sql = f"select unnest(json_transform(attributes_json, '{to_json(shape)}')) from records"
     flags = [f.name for f in fields if shape[f.encode_name] == "BOOLEAN"]
+    kinds, clues = (_STEPS, [_IS_NOTABLE]) if kind is Notable else ([kind.kind], [])
 
     def decode(spans: pl.LazyFrame) -> pl.DataFrame:
-        chosen = spans.filter(pl.col("kind") == kind.kind).filter(costs.IS_RECORD)
+        chosen = spans.filter(pl.col("kind").is_in(kinds)).filter(costs.IS_RECORD, *clues)
         found = chosen.select("trace_id", "span_id", "start_ns", "end_ns", "attributes_json").collect()
         values = run_sql(sql, {"records": lambda wanted: found.select("attributes_json")}, None)
         values = values.rename({f.encode_name: f.name for f in fields}).with_columns(

@@ -9,23 +9,13 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, TypeVar, overload
 
+from agentlab.analysis.steps import decoded
 from agentlab.errors import AgentlabError, InputError
 from agentlab.operations import payloads
 from agentlab.operations.hashing import Keyed
-from agentlab.operations.records import (
-    DENIED,
-    NOT_APPROVED,
-    Approval,
-    Fields,
-    Permission,
-    Texts,
-    ToolCall,
-    one_of,
-    own,
-    text,
-    texts,
-)
+from agentlab.operations.records import DENIED, NOT_APPROVED, Approval, Permission, ToolCall
 from agentlab.operations.tasks import current_task, current_task_id
+from agentlab.operations.values import Fields, Texts, one_of, own, text, texts
 from agentlab.records.payload import from_json, to_json
 from agentlab.tracing.decorator import Arguments, Keywords, Target, wrap
 from agentlab.tracing.live import LiveSpan, open_span
@@ -109,6 +99,8 @@ def gateway(  # type: ignore[misc]
             function, name = traced.function, name or traced.name  # its own span would hold the raw values
         inner = getattr(function, "func", function)
         guarded = wrap(_Gateway(function, name or getattr(inner, "__name__", None), rules, template))
+        if rules.permission != "allow" or rules.returns:
+            guarded.versioned_settings = (rules.permission, tuple(rules.returns))  # read by `Fingerprint`
         if isinstance(function, functools.partial):  # what it has bound stays hidden from a model
             vars(guarded).update(keywords=function.keywords)
             guarded.__name__, guarded.__doc__ = guarded.span_target.name, inner.__doc__
@@ -153,7 +145,7 @@ class _Call(LiveSpan):
         if not call.stopped:
             call.latency_ms = (perf_counter() - self._began) * 1000 - (call.approval_ms or 0)
         if error is None:
-            result = payloads.decoded(self.outputs)
+            result = decoded(self.outputs)
             call.response = payloads.summary(result, values=rules.raw)
             call.error_code = payloads.reported_code(result)
             if rules.returns and call.error_code is None:

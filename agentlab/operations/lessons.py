@@ -10,7 +10,7 @@ from agentlab.agents.versions import Versions, version_frame
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
 from agentlab.memory import Example, Guideline
-from agentlab.operations.records import required, text
+from agentlab.operations.values import required, text
 from agentlab.privacy import mask_credentials, mask_personal
 from agentlab.store import Store
 

@@ -4,22 +4,9 @@ from typing import Any, TypeVar
 
 from agentlab.errors import InputError
 from agentlab.operations import hashing
-from agentlab.operations.records import (
-    Decision,
-    Fields,
-    Record,
-    Result,
-    Snapshot,
-    Texts,
-    Validation,
-    amount,
-    one_of,
-    own,
-    required,
-    text,
-    texts,
-)
+from agentlab.operations.records import Decision, Record, Result, Snapshot, Validation
 from agentlab.operations.tasks import current_task_id
+from agentlab.operations.values import Fields, Texts, amount, one_of, own, required, text, texts
 from agentlab.tracing.live import LiveSpan
 from agentlab.tracing.scope import current_scope
 

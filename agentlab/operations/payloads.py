@@ -5,19 +5,14 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from agentlab.analysis.steps import reported_error
 from agentlab.privacy import mask_credential_leaf
-from agentlab.records.payload import from_json, parse_json, to_json
+from agentlab.records.payload import from_json, to_json
 
 _SHORT = 80
 _FIELDS = 12
 _CODE = re.compile(r"[\w.-]{1,60}", re.ASCII)
-_ERROR_TEXT = re.compile(r"error\s*:|错误[:：]", re.IGNORECASE)
 _CODE_NAMES = ("error_code", "code", "status_code", "errno")
-
-
-def decoded(result: Any) -> Any:
-    """Many tools return their JSON as text."""
-    return parse_json(result) if isinstance(result, str) and result.lstrip()[:1] in ("{", "[") else result
 
 
 def parameters(arguments: Mapping[str, Any], *, values: bool) -> str:
@@ -65,10 +60,10 @@ def raised_code(error: BaseException) -> str:
 
 def reported_code(result: Any) -> str | None:
     """The code of a result that reports a failure instead of raising one."""
-    if isinstance(result, str):
-        return "error" if _ERROR_TEXT.match(result) else None
-    if not isinstance(result, dict) or not (result.get("error") or result.get("isError") is True):
+    if reported_error(result) is None:
         return None
+    if isinstance(result, str):
+        return "error"
     details = result | result["error"] if isinstance(result.get("error"), dict) else result
     return _first_code([details.get(name) for name in _CODE_NAMES]) or "error"
 

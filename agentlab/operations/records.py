@@ -4,13 +4,10 @@ Ids, codes and flags are named `agentlab.*`, which the hashes-only mode keeps. F
 `record.*`, which it hashes value by value.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from agentlab.errors import InputError
-from agentlab.records.payload import to_text
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
 
@@ -19,8 +16,6 @@ Status = Literal["running", "blocked", "completed"]
 Result = Literal["pass", "fail", "skipped"]
 Permission = Literal["allow", "deny", "require_approval"]
 Approval = Literal["approved", "refused", "unanswered"]
-Fields = Mapping[str, Any]
-Texts = str | Iterable[Any] | None
 
 MARKER = "agentlab.record"
 """The attribute that tells a record from another library's span of the same kind."""
@@ -166,44 +161,3 @@ def record_of(span: Span) -> AnyRecord | None:
 def records_of(trace: Trace) -> list[AnyRecord]:
     """The records in a trace, in order, for a scorer to read. Each has a `kind` and its frame's columns."""
     return [record for span in trace.spans if (record := record_of(span))]
-
-
-def text(value: object) -> str | None:
-    """A value as text; None if there is nothing in it."""
-    if value is None:
-        return None
-    return (to_text(value) if isinstance(value, str | dict | list) else str(value)).strip() or None
-
-
-def required(name: str, value: object) -> str:
-    if (found := text(value)) is None:
-        raise InputError(f"`{name}` is {value!r}; give some text.")
-    return found
-
-
-def texts(values: Texts) -> list[str] | None:
-    """A list of texts. One value counts as a list of one."""
-    several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-    return list(filter(None, map(text, values if several else [values]))) or None  # type: ignore[arg-type]
-
-
-def one_of(name: str, value: Any, literal: Any) -> Any:
-    choices = get_args(literal)
-    if not isinstance(value, str) or (found := value.strip().lower()) not in choices:
-        raise InputError(f"`{name}` is {value!r:.80}; give one of {', '.join(map(repr, choices))}.")
-    return found
-
-
-def amount(name: str, value: Any, most: float, expected: str) -> float:
-    try:
-        if not isinstance(value, bool | str) and 0 <= float(value) <= most:
-            return float(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"`{name}` is {value!r:.80}; give {expected}.")
-
-
-def own(fields: Fields | None) -> dict[str, Any] | None:
-    if fields is not None and not (isinstance(fields, Mapping) and all(isinstance(k, str) for k in fields)):
-        raise InputError(f"`fields` is {fields!r:.80}; give names and values, such as {{'region': 'eu'}}.")
-    return dict(fields) if fields else None

@@ -10,16 +10,17 @@ from msgspec.structs import replace
 
 from agentlab.analysis import library
 from agentlab.errors import AgentlabWarning, InputError, NotFoundError
-from agentlab.evaluation.case import Case
+from agentlab.evaluation.case import Case, history_of
 from agentlab.evaluation.dataset import Dataset
 from agentlab.evaluation.production import masked
 from agentlab.operations import frames
 from agentlab.operations.frames import RUN_COLUMNS, Ledger
-from agentlab.operations.records import Entry, Fields, own, record_of, required, text
-from agentlab.privacy import Privacy
+from agentlab.operations.records import Entry, record_of
+from agentlab.operations.values import Fields, own, required, text
+from agentlab.privacy import Privacy, is_hash
 from agentlab.records.assessment import Assessment, check_rationale
 from agentlab.records.payload import to_json
-from agentlab.records.readable import earlier_turns, request_text
+from agentlab.records.readable import request_text
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
 from agentlab.store import Store
@@ -179,15 +180,11 @@ def case_of(
             question=request_text(asked)
             or case.question
             or f"{entry.task_type} {entry.business_object or ''}".strip(),
-            history=[{"content": turn.content, "role": turn.role} for turn in earlier_turns(asked)],
+            history=history_of(asked),
             tags=case.tags | about,
         )
     question = question or case.question
-    return (
-        masked(replace(case, question=question))
-        if question.strip() and _HASHED(question) != question
-        else None
-    )
+    return masked(replace(case, question=question)) if question.strip() and not is_hash(question) else None
 
 
 def opened(store: Store, name: str | None) -> Dataset | None:

@@ -14,8 +14,7 @@ from agentlab.analysis.trends import Moment, moment
 from agentlab.errors import InputError, NotFoundError
 from agentlab.evaluation.case import Case
 from agentlab.operations import frames, lessons, measures, rejections, tickets
-from agentlab.operations.frames import Ledger
-from agentlab.operations.records import ToolCall, Validation
+from agentlab.operations.frames import Ledger, Notable
 from agentlab.reports.blocks import Block
 from agentlab.store import Store
 
@@ -88,12 +87,12 @@ class WeeklyReview(Shown):
             .select(_REJECTED)
         )
         calls = (
-            ledger.records(ToolCall, tickets.INCOMPLETE)
+            ledger.records(Notable, tickets.INCOMPLETE)
             .select("ticket", "tool", field="missing_fields")
             .explode("field")
         )
         self.missing_fields = _tally(calls.join(periods, "ticket"), ["tool", "field"], "calls")
-        skips = ledger.records(Validation, pl.col("result") == "skipped").join(periods, "ticket")
+        skips = ledger.records(Notable, pl.col("result") == "skipped").join(periods, "ticket")
         commonest = pl.col("reason").filter("current").mode().sort().first()
         self.skipped_checks = _tally(skips, ["check_name"], "skips", commonest)
 

@@ -10,19 +10,8 @@ from msgspec.structs import replace
 from opentelemetry import context as otel
 
 from agentlab.errors import InputError
-from agentlab.operations.records import (
-    Entry,
-    Fields,
-    Risk,
-    Status,
-    Texts,
-    amount,
-    one_of,
-    own,
-    required,
-    text,
-    texts,
-)
+from agentlab.operations.records import Entry, Risk, Status
+from agentlab.operations.values import Fields, Texts, amount, one_of, own, required, text, texts
 from agentlab.store import Store
 from agentlab.tracing import into
 from agentlab.tracing.live import LiveSpan, open_span

@@ -1,27 +1,15 @@
 """Tickets as they stand: all their stretches of work, later updates and rejections taken together."""
 
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from polars.lazyframe.group_by import LazyGroupBy
 
 from agentlab.errors import InputError, NotFoundError
 from agentlab.operations import frames, rejections
-from agentlab.operations.frames import RUN_COLUMNS, Ledger
-from agentlab.operations.records import (
-    Decision,
-    Entry,
-    Fields,
-    Record,
-    Status,
-    ToolCall,
-    Validation,
-    one_of,
-    own,
-    text,
-)
+from agentlab.operations.frames import RUN_COLUMNS, Ledger, Notable
+from agentlab.operations.records import Entry, Status
+from agentlab.operations.values import Fields, one_of, own, text
 from agentlab.records.assessment import new_id
 from agentlab.records.payload import to_json
 from agentlab.records.span import Span
@@ -90,10 +78,9 @@ def _worked(ledger: Ledger) -> pl.DataFrame:
             trace_ids="trace_id",
         )
     )
-    for counts in _counts(ledger):
-        tickets = tickets.join(counts, "ticket", "left")
     return (
-        tickets.with_columns(
+        tickets.join(_counts(ledger), "ticket", "left")
+        .with_columns(
             pl.col(*_COUNTS).fill_null(0).cast(pl.Int64), pl.col("asked", "needs_review").fill_null(False)
         )
         .with_columns(
@@ -112,24 +99,27 @@ def _worked(ledger: Ledger) -> pl.DataFrame:
     )
 
 
-def _counts(ledger: Ledger) -> Iterator[pl.LazyFrame]:
-    """By ticket, from the few records that have something to report."""
-
-    def grouped(kind: type[Record], condition: pl.Expr) -> LazyGroupBy:
-        return ledger.records(kind, condition).lazy().sort("start_ns").group_by("ticket")
-
-    result, asked = pl.col("result"), pl.col("approval").is_in(["approved", "refused"])
-    yield grouped(Validation, result != "pass").agg(
-        failed_checks=(result == "fail").sum(),
-        skipped_checks=(result == "skipped").sum(),
-        unmet_checks=pl.col("check_name").unique(maintain_order=True),
+def _counts(ledger: Ledger) -> pl.LazyFrame:
+    """By ticket, what its records have to report."""
+    result = pl.col("result")
+    unmet = pl.col("check_name").filter(result != "pass").unique(maintain_order=True)
+    return (
+        ledger.records(Notable)
+        .lazy()
+        .sort("start_ns")
+        .group_by("ticket")
+        .agg(
+            failed_checks=(result == "fail").sum(),
+            skipped_checks=(result == "skipped").sum(),
+            unmet_checks=unmet,
+            needs_review=pl.col("needs_review").any(),
+            incomplete_results=INCOMPLETE.sum(),
+            stopped_calls=pl.sum("stopped"),
+            asked=pl.col("approval").is_in(["approved", "refused"]).any(),
+            risk_rule_hits=pl.col("risk_rules").list.len().sum(),
+        )
+        .with_columns(pl.when(pl.col("unmet_checks").list.len() > 0).then("unmet_checks"))
     )
-    yield grouped(Validation, pl.col("needs_review")).agg(pl.col("needs_review").any())
-    yield grouped(ToolCall, INCOMPLETE | pl.col("stopped") | asked).agg(
-        incomplete_results=INCOMPLETE.sum(), stopped_calls=pl.sum("stopped"), asked=asked.any()
-    )
-    hits = pl.col("risk_rules").list.len()
-    yield grouped(Decision, hits > 0).agg(risk_rule_hits=hits.sum())
 
 
 def frame(store: Store, where: str | None = None) -> pl.DataFrame:

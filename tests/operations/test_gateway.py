@@ -323,3 +323,20 @@ def test_awkward_values_reach_the_tool_and_are_recorded(lab):
         {"n": "NaN"},
         len(values),
     )
+
+
+def test_another_policy_is_another_version_of_the_agent(lab):
+    def pay(dollars: float) -> str:
+        return "paid"
+
+    def over(limit):
+        return lambda arguments: "deny" if arguments["dollars"] > limit else "allow"
+
+    with Endpoint() as endpoint:
+        numbers = [
+            lab.agent(
+                "buyer", model=endpoint.model(), tools=[ops.gateway(pay, permission=rule)]
+            ).config.number
+            for rule in ("allow", "deny", "deny", over(500), over(50))
+        ]
+    assert numbers == [1, 2, 2, 3, 4]
