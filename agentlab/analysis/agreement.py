@@ -1,38 +1,39 @@
 """How far a scorer agrees with people."""
 
-import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from msgspec.structs import replace
 
 from agentlab import stats
+from agentlab.analysis.shown import Shown
+from agentlab.analysis.steps import shorten
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
 from agentlab.evaluation.frames import CRASHED
 from agentlab.evaluation.judges.learning import Label, score_labelled
 from agentlab.evaluation.ledger import read_results
 from agentlab.evaluation.results import Result
-from agentlab.evaluation.score import Score
+from agentlab.evaluation.score import Score, verdict_of
 from agentlab.evaluation.scoring import Scorer
 from agentlab.records.assessment import Assessment, Value
 from agentlab.records.trace import Trace
 from agentlab.store import Store
 
+if TYPE_CHECKING:
+    from agentlab.reports.blocks import Block
+
 TAUGHT = "the judge was taught on it"
 
-_WORDS = {
-    **dict.fromkeys(("yes", "true", "good", "pass", "是", "对", "好", "通过"), True),
-    **dict.fromkeys(("no", "false", "bad", "fail", "否", "错", "差", "不通过"), False),
-}
+_SHOWN = 20
 
 
 @dataclass(frozen=True, repr=False)
-class Agreement:
+class Agreement(Shown):
     """A scorer's verdicts beside people's.
 
     Attributes:
@@ -97,14 +98,30 @@ class Agreement:
             parts.append(f"kappa {kappa:.2f}")
         return ", ".join(parts) + left_out(self.excluded)
 
-    def __repr__(self) -> str:
-        return f"Agreement({self.scorer!r} with {self.label!r}: {self})"
+    def _blocks(self) -> "list[Block]":
+        from agentlab.reports.blocks import Table, Text, Verdict
 
-    def _repr_html_(self) -> str:
-        with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, fmt_str_lengths=200):
-            wrong = self.disagreements._repr_html_() if self.disagreements.height else ""
-            title = html.escape(f"{self.scorer} against people's {self.label}")
-            return f"<p><b>{title}</b>: {html.escape(str(self))}</p>{self.matrix._repr_html_()}{wrong}"
+        values = self.matrix["human"].to_list()
+        cells = [[_word(human), *(f"{n:,}" for n in counts)] for human, *counts in self.matrix.iter_rows()]
+        blocks: list[Block] = [
+            Verdict(f"The scorer {self.scorer!r} beside the feedback {self.label!r}", f"{self}."),
+            Table(
+                ["People", *(f"Scorer: {_word(said)}" for said in values)], cells, range(1, len(values) + 1)
+            ),
+        ]
+        wrong = self.disagreements
+        if wrong.height:
+            shown = wrong.head(_SHOWN).select("request", "response", "human", "judge", "judge_reason")
+            rows = [[_word(value) for value in row] for row in shown.iter_rows()]
+            blocks += [
+                Text(f"{shown.height:,} of the {wrong.height:,} in `.disagreements`", "heading"),
+                Table(["Request", "Response", "People", "Scorer", "Its reason"], rows),
+            ]
+        return blocks
+
+
+def _word(value: bool | str | None) -> str:
+    return ("pass" if value else "fail") if isinstance(value, bool) else shorten(value or "", 200)
 
 
 def percent(estimate: stats.Estimate) -> str:
@@ -261,7 +278,11 @@ def human_verdict(value: Value, like: bool | str, pass_mark: float | None) -> bo
             return None
         return like if value.strip().casefold() == like.casefold() else value.strip()
     if isinstance(value, str):
-        return _WORDS.get(value.strip().casefold())
-    if pass_mark is None or isinstance(value, bool):
-        return bool(value) if value in (0, 1) else None
-    return value >= pass_mark
+        return verdict_of(value)
+    if pass_mark is None and value not in (0, 1):
+        # Leaving it out would keep a rating of 1, the worst of a scale, and count that as a pass.
+        raise InputError(
+            f"People's labels are ratings, such as {value}, and the scorer says yes or no; give the "
+            "`pass_mark=` for a pass, or a `label=` that is yes or no."
+        )
+    return bool(value) if pass_mark is None or isinstance(value, bool) else value >= pass_mark

@@ -227,11 +227,17 @@ class Comparison(Shown):
 
         return comparison.plot(self, what, by)
 
-    def report(self, path: str | os.PathLike[str], *, model: "Model | None" = None) -> Path:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        model: "Model | None" = None,
+        language: Literal["en", "zh"] = "en",
+    ) -> Path:
         """Write one HTML file that opens offline. A model suggests causes where the traces show none."""
         from agentlab.reports import comparison
 
-        return comparison.report(self, model).write(path)
+        return comparison.report(self, model, language).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the tables as the sheets of an xlsx file, or the cases as csv."""

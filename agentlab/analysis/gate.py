@@ -12,6 +12,7 @@ from agentlab.analysis.measures import OVERALL, PASSED
 from agentlab.analysis.shown import Shown
 from agentlab.errors import AgentlabError, InputError
 from agentlab.evaluation.policy import DEFAULT_VETOES
+from agentlab.evaluation.results import RunInfo
 from agentlab.evaluation.run import Run
 from agentlab.evaluation.runs import list_runs, resolve_runs
 from agentlab.store import Store
@@ -97,21 +98,31 @@ def gate(
 def _completeness(run: Run, *, by_tag: bool) -> Iterator[Check]:
     info = run.info
     if run.state != "finished" or len(run.records) < info.total:
-        yield Check(
-            "Complete run", False, f"it has {len(run.records):,} of {info.total:,} results; resume it"
-        )
-    # The tag means its newest finished run, which must not stand in for a later one that broke off.
+        mend = "the rest were purged, so evaluate again" if run.state == "finished" else "resume it"
+        yield Check("Complete run", False, f"it has {len(run.records):,} of {info.total:,} results; {mend}")
+    # The tag means its newest finished run, which must not stand in for a later one that broke off, nor for
+    # an earlier one on more of the same cases.
     for other in list_runs(run.store) if by_tag else ():
         alike = (other.version, other.agent, other.dataset) == (info.version, info.agent, info.dataset)
+        same_cases = info.dataset_version is not None and other.dataset_version == info.dataset_version
         if alike and other.created_ns > info.created_ns and other.state != "finished":
             yield Check(
                 "Newest run", False, f"the later run {other.name!r} is {other.state}; resume or delete it"
             )
+        elif alike and same_cases and _size(other) > _size(info):
+            sizes = (
+                f"the newest run has {_size(info):,} cases, and the run {other.run_id} has {_size(other):,}"
+            )
+            yield Check("All cases", False, f"{sizes}; give the id of the one to check")
     yield from (
         Check(f"Scorer {row['scorer']}", False, f"it scored nothing: {_why_unscored(run, row['scorer'])}")
         for row in run.summary.iter_rows(named=True)
         if row["errors"] and not row["n"]
     )
+
+
+def _size(info: RunInfo) -> int:
+    return int(info.totals.get("cases", 0))
 
 
 def _worst_case(run: Run) -> pl.DataFrame:

@@ -70,9 +70,10 @@ def record(
         if found.cause is not None:
             shown = {name: getattr(found, name) for name in ("span_id", "step", "group", "evidence")}
             entry = msgspec.structs.replace(entry, suggested_cause=found.cause, **shown)
+    note = check_rationale(note)
     changes = {
         "cause": None if cause is None else check_cause(cause),
-        "note": check_rationale(note),
+        "note": store.privacy.text(note) if store.privacy and note else note,
         "span_id": span_id,
         "step": None if span_id is None else trace.span(span_id).name,
         "origin": origin,

@@ -2,7 +2,7 @@
 
 import builtins
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentlab import tracing
@@ -15,9 +15,12 @@ from agentlab.privacy import mask_credential_leaf
 from agentlab.records.payload import from_json, map_json, to_json
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
+from agentlab.tracing.decorator import interceptable
 
 if TYPE_CHECKING:
     from agentlab.reports.blocks import Block
+
+_ADVICE = 'Only a function under @al.trace(kind="tool") can be replaced with its recording, by its name.'
 
 
 class Replay(Shown):
@@ -37,7 +40,7 @@ class Replay(Shown):
 
 
 class ReplayError(HaltError):
-    """A call that the trace has no result for. `replay` shows how far the agent got."""
+    """A call that cannot be answered from the trace. `replay` shows how far the agent got, if it ran."""
 
     replay: Replay | None = None
 
@@ -56,8 +59,8 @@ class _Recording:
     def __init__(self, trace: Trace) -> None:
         self._restore = trace.store.files.restore if trace.store else str
         self._results: defaultdict[_Call, deque[Span]] = defaultdict(deque)
-        for span in trace.spans:
-            if span.kind in CALLS and span.state != "IN_PROGRESS":
+        for span in _calls(trace):
+            if span.state != "IN_PROGRESS":
                 self._results[_call(span.name, self._restore(span.inputs_json or "null"))].append(span)
         self.asked: Counter[str] = Counter()
         self.missing: ReplayError | None = None
@@ -80,7 +83,7 @@ class _Recording:
         return from_json(self._restore(span.outputs_json or "null"))
 
 
-def replay(recorded: Trace, agent: Callable[..., Any]) -> Replay:
+def replay(recorded: Trace, agent: Callable[..., Any], removed: Iterable[str] = ()) -> Replay:
     """Put the trace's questions to the agent. See `Lab.replay`."""
     if not callable(agent):
         raise InputError(f"The agent is {agent!r:.80}; give a callable, such as one from `lab.agent`.")
@@ -88,6 +91,7 @@ def replay(recorded: Trace, agent: Callable[..., Any]) -> Replay:
     questions = [message.content for message in later if message.role == "user"]
     if not questions:
         raise InputError(f"Trace {recorded.trace_id} has no request to replay.")
+    _check_tools(recorded, agent, {removed} if isinstance(removed, str) else set(removed))
     history = [{"role": message.role, "content": message.content} for message in earlier]
     recording, answer = _Recording(recorded), None
 
@@ -109,10 +113,36 @@ def replay(recorded: Trace, agent: Callable[..., Any]) -> Replay:
                 raise
     result = Replay(recorded, Trace(spans), answer)
     # Checked here as well, because an agent may swallow the error and answer anyway.
-    if error := recording.missing or _ran_live(spans, recording.asked):
+    if error := recording.missing or _ran_live(result.trace, recording.asked):
         error.replay = result
         raise error
     return result
+
+
+def _calls(trace: Trace) -> list[Span]:
+    """The calls of tools. Of a framework's span and ours for one call, the inner one counts."""
+    calls = [span for span in trace.spans if span.kind in CALLS]
+    wrappers = {(span.parent_id, span.name) for span in calls}
+    return [span for span in calls if (span.span_id, span.name) not in wrappers]
+
+
+def _check_tools(recorded: Trace, agent: Callable[..., Any], removed: set[str]) -> None:
+    """Refuse, before anything runs, a trace with a tool that the agent would call for real."""
+    if isinstance(agent, Agent) and not agent.config.code:  # the ready-made agent has no other kind
+        return
+    safe = interceptable | removed
+    live, covered = [], set[str | None]()
+    for span, _, _ in recorded.walk():
+        if span.parent_id in covered or (span.kind in CALLS and span.name in safe):
+            covered.add(span.span_id)  # what a replaced tool would have called does not run either
+        elif span.kind in CALLS:
+            live.append(span.name)
+    if live:
+        names = list(dict.fromkeys(live))
+        raise ReplayError(
+            f"Nothing was run, as {', '.join(names)} would be called for real. {_ADVICE} If the agent no "
+            f"longer has such a tool, say so with `removed={names}`."
+        )
 
 
 def _call(name: str, arguments_json: str) -> _Call:
@@ -132,11 +162,8 @@ def _exception(error: str) -> Exception:
     return raised
 
 
-def _ran_live(spans: list[Span], asked: Counter[str]) -> ReplayError | None:
-    live = Counter(span.name for span in spans if span.kind in CALLS and span.state == "OK") - asked
+def _ran_live(trace: Trace, asked: Counter[str]) -> ReplayError | None:
+    live = Counter(span.name for span in _calls(trace) if span.state == "OK") - asked
     if not live:
         return None
-    return ReplayError(
-        f"{', '.join(live)} ran live, so this is no replay. Only functions can be replaced with their "
-        'recordings: decorate each with @al.trace(kind="tool").'
-    )
+    return ReplayError(f"{', '.join(live)} ran live, so this is no replay. {_ADVICE}")

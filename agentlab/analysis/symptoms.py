@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from agentlab.analysis.steps import CALLS, Step, canonical, shorten, steps
 from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
+from agentlab.privacy import is_hash
 from agentlab.records.payload import parse_json
 from agentlab.records.trace import Trace
 
@@ -256,12 +257,7 @@ def _hints(own: Sequence[Step]) -> Iterator[Finding]:
     known: set[float] = set()
     for step in own:
         stated = _figures(step.result)
-        if (
-            step.kind in ("reply", "answer")
-            and step.prompt
-            and last
-            and not step.result.startswith("sha256:")
-        ):
+        if step.kind in ("reply", "answer") and step.prompt and last and not is_hash(step.result):
             # Small whole numbers are mostly counts and list markers.
             new = [n for n in stated if n not in known and (n >= 100 or not n.is_integer())]
             given = _figures(step.prompt) if new else {}

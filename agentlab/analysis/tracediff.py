@@ -77,6 +77,8 @@ class TraceDiff(Shown):
         if self.parting is None:
             return "The two traces take the same steps and give the same answer."
         pair, who = self.pairs[self.parting], self.labels[1]
+        if self._rank(pair) < 0:
+            return f"{who} crashed, and recorded no steps."
         name, start = pair.step.name, f"They part at step {self.parting + 1}:"
         if pair.candidate and pair.candidate.error and pair.change == "another result":
             return (

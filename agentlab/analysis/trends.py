@@ -163,11 +163,17 @@ class Trends(Shown):
 
         return period.plot(self, what or ("scores" if self.scores.height else "errors"))
 
-    def report(self, path: str | os.PathLike[str], *, model: "Model | None" = None) -> Path:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        model: "Model | None" = None,
+        language: Literal["en", "zh"] = "en",
+    ) -> Path:
         """Write one HTML file that opens offline."""
         from agentlab.reports import period
 
-        return period.report(self, model).write(path)
+        return period.report(self, model, language).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write both frames as the sheets of an xlsx file, or `frame` as csv."""

@@ -22,7 +22,7 @@ from agentlab.records.span import utc
 
 if TYPE_CHECKING:
     from agentlab.models import Model
-    from agentlab.store import Store
+    from agentlab.store import Store, Table
 
 _ROWS_PER_FILE = 5000
 _decode_rows = msgspec.json.Decoder(list[Case]).decode
@@ -61,8 +61,12 @@ def _encoded(rows: Sequence[Case]) -> Iterator[bytes]:
     return (msgspec.json.encode(rows[at : at + _ROWS_PER_FILE]) for at in range(0, len(rows), _ROWS_PER_FILE))
 
 
+def versions_table(store: "Store") -> "Table[DatasetVersion]":
+    return store.table("datasets", DatasetVersion, mask=False)
+
+
 def _versions(store: "Store", name: str | None = None) -> list[DatasetVersion]:
-    return store.table("datasets", DatasetVersion, mask=False).list(group=name)
+    return versions_table(store).list(group=name)
 
 
 class Dataset:
@@ -89,7 +93,7 @@ class Dataset:
         held, source_hash = _versions(store, name), _file_hash(source, options)
         if held and source_hash and held[-1].source_hash == source_hash:
             return cls(store, name)
-        rows = read_cases(source, **options)
+        rows = read_cases(source, store, **options)
         if not rows and not isinstance(source, list):
             raise InputError(f"There are no cases in {source!r:.80}; it needs a header and a row below it.")
         _report_alternatives(rows)
@@ -151,7 +155,7 @@ class Dataset:
 
     def add(self, cases: Any, *, note: str | None = None, **options: Any) -> Self:
         """Add cases from anything that `lab.dataset` reads. One whose id is held replaces that case."""
-        rows = read_cases(cases, **options)
+        rows = read_cases(cases, self.store, **options)
         _report_alternatives(rows)
         given = by_id(rows)
         return self.edit(note or f"Added {len(given)}", lambda current: current | given)
@@ -168,7 +172,7 @@ class Dataset:
 
     def replace(self, cases: Any, *, note: str | None = None, **options: Any) -> Self:
         """Save over the whole set. A case whose question is unchanged keeps its id."""
-        rows = read_cases(cases, **options)
+        rows = read_cases(cases, self.store, **options)
         _report_alternatives(rows)
         return self.edit(note or "Replaced", lambda current: by_id(_keep_ids(rows, current)))
 
@@ -233,7 +237,8 @@ class Dataset:
         """Add traces as cases, masked and linked to their trace.
 
         `expected` is `{trace_id: answer}`, or a frame or file with the columns `trace_id` and
-        `expected`. A row with no expected answer is not confirmed, and stays out.
+        `expected`. A row with no expected answer is not confirmed, and stays out. Where there is a
+        `question` column, the case has that wording.
         """
         from agentlab.evaluation.production import confirmed
 
@@ -311,8 +316,7 @@ def _commit(
         # The slow part is done outside the transaction, and again if someone else got in first.
         with store.transaction():
             if len(_versions(store, name)) == len(held):
-                table = store.table("datasets", DatasetVersion, mask=False)
-                table.put(f"{name}/{version.number}", version, group=name)
+                versions_table(store).put(f"{name}/{version.number}", version, group=name)
                 return version.number
 
 

@@ -1,5 +1,6 @@
 """Where runs and their results are kept."""
 
+import hashlib
 import time
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,13 +11,14 @@ from agentlab.errors import NotFoundError
 from agentlab.evaluation.case import Case
 from agentlab.evaluation.results import Result, RunInfo
 from agentlab.fingerprint import digest
-from agentlab.privacy import Privacy, mask_credentials
+from agentlab.privacy import Privacy, mask_credentials, mask_credentials_in_json
 from agentlab.records.assessment import Assessment
+from agentlab.records.payload import map_json, to_json
 from agentlab.records.span import Span
 from agentlab.store import Store
 from agentlab.store.tables import Entry, Table
 
-MASKED = "The stored answer is masked for privacy, so it cannot be scored again; evaluate afresh."
+MASKED = "The stored answer or case is masked for privacy, so it cannot be scored again; evaluate afresh."
 
 
 class Update(NamedTuple):
@@ -67,13 +69,13 @@ def write(store: Store, info: RunInfo, updates: Sequence[Update]) -> None:
 
 def write_scores(store: Store, info: RunInfo, updates: Sequence[Update]) -> None:
     """Copy scores onto their traces, for filters. A run's figures come from its results alone."""
-    store.assessments.add(_assessments(info, updates, store.privacy))
+    store.assessments.add(_assessments(info, updates))
 
 
-def _assessments(info: RunInfo, updates: Sequence[Update], privacy: Privacy | None) -> Iterable[Assessment]:
+def _assessments(info: RunInfo, updates: Sequence[Update]) -> Iterable[Assessment]:
     prefixes = {metric.name: digest([info.run_id, metric.name]) for metric in info.metrics}
     for update in updates:
-        result = _hashed(update.result, privacy) if privacy and privacy.hashes_only else update.result
+        result = update.result
         suffix = digest(result.trace_id)
         for metric in info.metrics:
             if metric.name in update.scored:
@@ -87,12 +89,27 @@ def _assessments(info: RunInfo, updates: Sequence[Update], privacy: Privacy | No
 
 
 def _private(result: Result, privacy: Privacy | None) -> Result:
+    case = result.case
+    if privacy and case.group:  # a mask would merge different groups into one cluster
+        result = replace(result, case=replace(case, group=privacy.person(case.group)))
     if privacy and privacy.hashes_only:
         return _hashed(result, privacy)
-    texts = [result.answer or "", *result.case.answers]
-    if any(mask_credentials(text) != text or (privacy and privacy.mask(text) != text) for text in texts):
-        return replace(result, masked=True)  # the table does the masking
-    return result
+    # What scorers compare. The table does the masking.
+    plain = to_json([result.answer, case.answers, case.facts, case.tool_arguments])
+    kept = mask_credentials_in_json(plain)
+    kept = map_json(kept, privacy.leaf) if privacy else kept
+    return result if kept == plain else replace(result, masked=True)
+
+
+def private_file(data: bytes, privacy: Privacy | None) -> bytes:
+    """A produced file as it may be kept. Only text can be masked."""
+    if privacy and privacy.hashes_only:
+        return f"sha256:{hashlib.sha256(data).hexdigest()}".encode()
+    try:
+        text = mask_credentials(data.decode())
+    except UnicodeDecodeError:
+        return data
+    return (privacy.mask(text) if privacy else text).encode()
 
 
 def _hashed(result: Result, privacy: Privacy) -> Result:

@@ -17,7 +17,7 @@ from agentlab.evaluation.pins import cases_digest, check_label, environment_of
 from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.results import Result, RunInfo, number_trials
 from agentlab.evaluation.run import Run, conclude
-from agentlab.evaluation.score import Kind, Metric, Score
+from agentlab.evaluation.score import Kind, Metric, Score, verdict_of
 from agentlab.evaluation.scoring import RESERVED, Scorer
 from agentlab.fingerprint import digest
 from agentlab.formats import jsonstream
@@ -28,10 +28,6 @@ from agentlab.records.span import Span
 from agentlab.records.trace import Trace
 from agentlab.store import Store
 
-_WORDS = {
-    **dict.fromkeys(("true", "yes", "pass", "passed", "是", "通过"), True),
-    **dict.fromkeys(("false", "no", "fail", "failed", "否", "不通过"), False),
-}
 _MISSING = object()
 _SPANS_PER_WRITE = 40_000
 
@@ -156,16 +152,32 @@ def _paths(
         )
         if not (paths["question"] or paths["case"]):
             raise InputError(
-                f"Say which of {held} holds the `messages=`, or the `question=` and the `answer=`."
+                f"Say which of {held} holds the `messages=`, or the `question=` and the `answer=`; and "
+                "which hold the `scores=` and the id of the `case=`."
             )
     for role in ("case", "trial", "expected"):
         usual = {"case": "case_id"}.get(role, role)
         paths[role] = paths[role] or (usual if usual in held else None)
+    crashes = _crashes(rows, paths["messages"] or paths["answer"])
+    paths["error"] = paths["error"] or crashes
     # Where nothing crashed, no row need have the error's key.
-    for path in [*(path for role, path in paths.items() if path and role != "error"), *others]:
+    for path in [*(path for role, path in paths.items() if path and (role != "error" or crashes)), *others]:
         if all(_pick(row, path, _MISSING) is _MISSING for row in rows):
             raise InputError(f"No row of {label} has {path!r}; the columns are {held}.")
     return paths
+
+
+def _crashes(rows: list[Any], answer: str | None) -> str | None:
+    """The path of a field named `error` that has text in a row with no answer."""
+    for row in rows if answer else ():
+        said = _pick(row, answer)
+        if isinstance(row, Mapping) and (
+            not said if isinstance(said, list) else as_text(said) in (None, "[]")
+        ):
+            for path in ("error", *(f"{key}.error" for key in row)):
+                if isinstance(_value(_pick(row, path)), str):
+                    return path
+    return None
 
 
 def _result(
@@ -230,7 +242,7 @@ def _value(given: Any) -> Any:
     if isinstance(given, str):
         word = given.strip().lower()
         try:
-            given = _WORDS[word] if word in _WORDS else float(word)
+            given = float(word) if (verdict := verdict_of(word)) is None else verdict
         except ValueError:
             return None if word in ("", "null", "none", "n/a", "na") else given.strip()
     return None if isinstance(given, float) and not math.isfinite(given) else given

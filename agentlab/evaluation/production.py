@@ -13,7 +13,7 @@ from agentlab.evaluation.case import INJECTED, Case, as_text
 from agentlab.evaluation.results import Result, measures
 from agentlab.fingerprint import digest
 from agentlab.memory import near_duplicates
-from agentlab.privacy import mask_personal
+from agentlab.privacy import is_hash, mask_personal
 from agentlab.records.payload import map_json, to_json
 from agentlab.records.trace import Trace
 from agentlab.store import Store
@@ -33,6 +33,7 @@ def candidates(
     traces = store.traces(where, search=search).filter(
         pl.col("request").str.strip_chars() != "", pl.col("state") != "IN_PROGRESS"
     )
+    traces = traces.filter(~pl.Series(map(is_hash, traces["request"]), dtype=pl.Boolean))
     # Masked first, so that questions which differ only in a phone number count as one.
     questions = [case.question for case in held] + [mask_personal(text) for text in traces["request"]]
     kept = Counter(
@@ -48,18 +49,27 @@ def candidates(
 
 
 def confirmed(store: Store, given: Any) -> list[Case]:
+    reworded: dict[Any, str | None] = {}
     if not isinstance(given, Mapping):
         table = tables.read(given, headers=["trace_id"])
         if not {"trace_id", "expected"} <= set(table.columns):
             raise InputError(f"{table.name} has the columns {table.columns}; it needs trace_id and expected.")
         given = {row.get("trace_id"): row.get("expected") for row in table.rows}
+        # A person may have taken out what masking cannot recognise, such as a name.
+        reworded = {row.get("trace_id"): as_text(row.get("question")) for row in table.rows}
     answers = {
         trace_id: text for trace_id, value in given.items() if (text := as_text(value)) and text.strip()
     }
     if not answers:
         raise InputError("No trace has an expected answer yet; fill in `expected` for those to add.")
-    cases = (Case.from_trace(trace) for trace in store.get_traces(answers))
-    return [masked(msgspec.structs.replace(case, expected=answers[case.trace_id])) for case in cases]
+    cases = []
+    for (trace_id, answer), trace in zip(answers.items(), store.get_traces(answers), strict=True):
+        question = reworded.get(trace_id) or trace.request or ""
+        if not question.strip() or is_hash(question):
+            raise InputError(f"Trace {trace_id} has no readable request; give it in a `question` column.")
+        case = msgspec.structs.replace(Case.from_trace(trace), question=question, expected=answer)
+        cases.append(masked(case))
+    return cases
 
 
 def results_of(store: Store, traces: Any, cases: Sequence[Case] | None) -> tuple[list[Result], str | None]:

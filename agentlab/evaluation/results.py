@@ -22,7 +22,7 @@ class Result(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         position: The place of the case in its set.
         error: Why the agent gave no answer: a crash, a timeout or a lost worker.
         files: The files that the agent produced: each one's name and the digest of its content.
-        masked: Whether the stored answer differs from the one that was scored, for privacy.
+        masked: Whether the stored answer, case or files differ from those that were scored, for privacy.
     """
 
     case: Case
@@ -57,7 +57,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
         agent_digest: A hash of the agent's configuration, where it has one.
         dataset: None if the cases were not a named dataset.
         cases_digest: A hash of the cases that ran, expected answers included.
-        case_files: Where those cases are stored, for resuming.
+        case_files: Where those cases are stored, for resuming. A private lab stores only a dataset's.
         total: The results that the finished run has: cases times trials.
         environment: The user's `label` and settings. Runs compare only where these are equal.
         recorded: The commit and library versions. They never make runs incomparable.

@@ -13,10 +13,11 @@ import polars as pl
 
 from agentlab import tables
 from agentlab.errors import AgentlabWarning, InputError, NotFoundError
-from agentlab.evaluation.case import EXPECTED_NAMES, Case, as_text
+from agentlab.evaluation.case import EXPECTED_NAMES, Case, as_text, history_of
 from agentlab.records.payload import clean_text, from_json, to_json
 from agentlab.records.readable import request_text
 from agentlab.records.trace import Trace
+from agentlab.store import Store
 from agentlab.store.query import filter_frame
 
 COVERAGE_TAGS = ("intent", "skill", "boundary")
@@ -48,13 +49,17 @@ _TYPES = {field.name: field.type for field in msgspec.structs.fields(Case)}
 
 def read_cases(
     source: Any,
+    store: Store | None = None,
     *,
     question: str | None = None,
     expected: str | Literal[False] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> list[Case]:
-    """One case for each distinct row of a file, a frame, or a list of dicts, cases, traces or questions."""
+    """One case for each distinct row of a file, a frame, or a list of dicts, cases, traces or questions.
+
+    A frame of traces lacks their earlier turns, which are read from `store`.
+    """
     is_file = isinstance(source, str | bytes | bytearray | memoryview | os.PathLike)
     if isinstance(source, Case | Mapping | Trace):
         source = [source]
@@ -65,7 +70,8 @@ def read_cases(
     if not table.rows:
         return []
     if question is None and {"trace_id", "request", "response", "expectations"} <= set(table.columns):
-        rows = [_trace_row(row) for row in table.rows]
+        turns = _earlier_turns(store, {row.get("trace_id") for row in table.rows}) if store else {}
+        rows = [_trace_row(row) | {"history": turns.get(row.get("trace_id", ""))} for row in table.rows]
         table = table._replace(rows=rows, columns=list(rows[0]))
     roles = _roles(table, question, expected)
     if is_file and expected is None and "expected" not in roles.values() and len(table.columns) > len(roles):
@@ -172,6 +178,11 @@ def _as_row(item: Any) -> Any:
     if isinstance(item, tuple) and len(item) == 2:
         return {"question": item[0], "expected": item[1]}
     return {"question": item} if isinstance(item, str) else item
+
+
+def _earlier_turns(store: Store, trace_ids: set[Any]) -> dict[str, list[dict[str, Any]]]:
+    held = trace_ids.intersection(store.traces()["trace_id"])  # the frame may be another lab's
+    return {trace.trace_id: history_of(trace.root.inputs) for trace in store.get_traces(held)}
 
 
 def _trace_row(row: dict[str, Any]) -> dict[str, Any]:

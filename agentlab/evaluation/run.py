@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import polars as pl
 from msgspec.structs import replace
@@ -195,11 +195,17 @@ class Run:
 
         return plot(self, what, by)
 
-    def report(self, path: str | os.PathLike[str], *, model: "Model | None" = None) -> Path:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        model: "Model | None" = None,
+        language: Literal["en", "zh"] = "en",
+    ) -> Path:
         """Write one HTML file that opens offline. With a model, it also suggests why cases failed."""
         from agentlab.reports.run import report
 
-        return report(self, model).write(path)
+        return report(self, model, language).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the results as csv, or the summary, results and scores as the sheets of an xlsx file."""
@@ -217,7 +223,8 @@ class Run:
         return f"Run({self.name!r}, version={self.version!r}: {self._headline()})"
 
     def _repr_html_(self) -> str:
-        title = f"<b>{html.escape(self.name)}</b> {html.escape(f'({self.version})' if self.version else '')}"
+        tag = "" if self.version in (None, self.name) else f"({self.version})"
+        title = f"<b>{html.escape(self.name)}</b> {html.escape(tag)}".strip()
         with pl.Config(
             float_precision=3, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, tbl_rows=-1
         ):

@@ -16,6 +16,7 @@ from agentlab.errors import AgentlabWarning, InputError
 from agentlab.evaluation import ledger
 from agentlab.evaluation.attempt import Request
 from agentlab.evaluation.case import INJECTED, Case
+from agentlab.evaluation.judges import Judge
 from agentlab.evaluation.placement import Placement
 from agentlab.evaluation.results import Result, measures
 from agentlab.evaluation.run import Run, conclude
@@ -46,6 +47,7 @@ class Setup:
     timeout: float | None = None
     isolate: bool = False
     executor: Any = None
+    unstored_cases: Sequence[Case] = ()
 
     def __post_init__(self) -> None:
         if self.concurrency is not None:
@@ -58,14 +60,21 @@ class Setup:
     def placement(self) -> Placement | None:
         return Placement(self.agent, isolate=self.isolate, executor=self.executor) if self.agent else None
 
-    def threads(self) -> int:
-        if self.concurrency:
-            return self.concurrency
-        # More cases than its model takes would only queue, and the wait would count as their latency.
+    def answering(self) -> int:
+        """How many cases the agent gets at once."""
         if isinstance(self.agent, Agent) and self.agent.model:
-            return self.agent.model.concurrency
+            # More cases than its model takes would only queue, and the wait would count as their latency.
+            # In other processes, which do not share the limiter, they would overrun it.
+            limit = self.agent.model.concurrency
+            away = self.isolate or self.executor is not None
+            return min(self.concurrency or limit, limit) if away else self.concurrency or limit
         slots = sum(self.executor.nthreads().values()) if hasattr(self.executor, "nthreads") else 0
-        return max(CONCURRENCY, slots)
+        return self.concurrency or max(CONCURRENCY, slots)
+
+    def threads(self) -> int:
+        """How many cases are under way at once: by default enough to keep the judges busy too."""
+        limits = [scorer.model.concurrency for scorer in self.scorers if isinstance(scorer, Judge)]
+        return max(self.answering(), 0 if self.concurrency else min(limits, default=0))
 
 
 class Job(NamedTuple):
@@ -120,6 +129,7 @@ class _Runner:
         self._replies = ReplyBatch(run.store)
         self._wake = threading.Event()
         self._taking = threading.Lock()
+        self._answering = threading.Semaphore(setup.answering())
         self._stopped = False
         self._failure: BaseException | None = None
         self._done: list[None] = []
@@ -128,7 +138,9 @@ class _Runner:
     def work(self, jobs: Sequence[Job]) -> None:
         pending = self._with_traces(jobs)
         threads = [
-            threading.Thread(target=contextvars.copy_context().run, args=[self._serve, pending], daemon=True)
+            threading.Thread(
+                target=contextvars.copy_context().run, args=[self._serve, pending, len(jobs)], daemon=True
+            )
             for _ in range(min(self._setup.threads(), len(jobs)))
         ]
         with progress(self._info.name, total=len(jobs), unit="case") as bar:
@@ -185,7 +197,7 @@ class _Runner:
         for job in jobs:
             yield job, next(traces) if needed and job.result else None
 
-    def _serve(self, pending: Iterator[tuple[Job, Trace | None]]) -> None:
+    def _serve(self, pending: Iterator[tuple[Job, Trace | None]], total: int) -> None:
         self._replies.activate()
         try:
             while not self._stopped and self._failure is None:
@@ -197,7 +209,10 @@ class _Runner:
                 self._done.append(None)
         except BaseException as error:
             self._failure = self._failure or error
-        self._wake.set()
+        if (
+            self._failure or len(self._done) == total
+        ):  # a commit for each worker that ends would delay the last
+            self._wake.set()
 
     def _do(self, job: Job, trace: Trace | None) -> None:
         if job.result:
@@ -206,8 +221,11 @@ class _Runner:
             self._score(ledger.Update(job.result), trace, files, stored=True)
             return
         assert self._placement
-        started = time.monotonic()
-        done = self._placement.run(Request(job.case, self._labels, self._setup.timeout))
+        with self._answering:
+            if self._stopped:
+                return
+            started = time.monotonic()
+            done = self._placement.run(Request(job.case, self._labels, self._setup.timeout))
         careful = self._info.total <= _SMALL_RUN or time.monotonic() - started > _CHEAP_SECONDS
         if self._stopped:
             return
@@ -217,13 +235,15 @@ class _Runner:
         trace = Trace([span for span in done.spans if span.trace_id == done.spans[0].trace_id], self._store)
         injected = {span.name for span in done.spans if INJECTED in (span.attributes_json or "")}
         self._not_injected.update({fault.tool for fault in job.case.faults if not done.error} - injected)
+        files = {name: ledger.private_file(data, self._store.privacy) for name, data in done.files.items()}
         result = Result(
             case=job.case,
             trial=job.trial,
             position=job.position,
             answer=done.answer if done.error is None else None,
             error=done.error,
-            files=[(name, self._store.files.put(data)) for name, data in done.files.items()],
+            files=[(name, self._store.files.put(data)) for name, data in files.items()],
+            masked=files != done.files,
             **measures(trace),
         )
         update = ledger.Update(result, done.spans)
@@ -252,6 +272,8 @@ class _Runner:
             elif names or not scorer.applies(result.case):
                 scores = scorer.score(result.case, result.answer, trace, files)
                 fresh |= {name: scores[name] for name in names or scores}
+        for name in fresh.keys() & result.scores:  # the try that failed was paid for too
+            fresh[name] = fresh[name].billed_with(result.scores[name])
         scored = replace(result, scores=result.scores | fresh)
         self._hand_in(
             update._replace(result=scored, scored=fresh, again=bool(fresh.keys() & result.scores)), wait=wait

@@ -9,6 +9,16 @@ from agentlab.records.assessment import Assessment, Value
 Kind = Literal["boolean", "number", "label"]
 KINDS: dict[type, Kind] = {bool: "boolean", int: "number", float: "number", str: "label"}
 
+_VERDICTS = {
+    **dict.fromkeys(("true", "yes", "good", "pass", "passed", "是", "对", "好", "通过"), True),
+    **dict.fromkeys(("false", "no", "bad", "fail", "failed", "否", "错", "差", "不通过"), False),
+}
+
+
+def verdict_of(word: str) -> bool | None:
+    """A pass or a fail as people write it; None for any other text."""
+    return _VERDICTS.get(word.strip().casefold())
+
 
 class Score(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A verdict. With neither a value nor an error, it means "not applicable".
@@ -29,6 +39,15 @@ class Score(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+
+    def billed_with(self, *others: "Score") -> "Score":
+        """This score, with the usage of others added to its own."""
+        usage = {
+            field: sum(known)
+            for field in ("input_tokens", "output_tokens", "cost")
+            if (known := [used for each in (self, *others) if (used := getattr(each, field)) is not None])
+        }
+        return msgspec.structs.replace(self, **usage)
 
     def __repr__(self) -> str:
         return f"Score({', '.join(f'{k}={v!r}' for k, v in msgspec.to_builtins(self).items())})"

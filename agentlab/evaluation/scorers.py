@@ -14,7 +14,8 @@ from agentlab.errors import InputError
 from agentlab.evaluation.case import INJECTED, Case
 from agentlab.evaluation.judges import *  # noqa: F403
 from agentlab.evaluation.score import Score
-from agentlab.evaluation.scoring import Scorer
+from agentlab.evaluation.scoring import HASHED, Scorer
+from agentlab.privacy import is_hash
 from agentlab.records.payload import parse_json, to_json
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
@@ -153,7 +154,10 @@ def tool_arguments(
     def score(trace: Trace, case: Case) -> Score:
         wanted, faults = given or case.tool_arguments, []
         for tool, arguments in wanted.items():
-            made = [_arguments(span) for span in _calls(trace) if span.name == tool]
+            spans = [span for span in _calls(trace) if span.name == tool]
+            if any(isinstance(span.inputs, str) and is_hash(span.inputs) for span in spans):
+                return Score(error=HASHED)
+            made = [_arguments(span) for span in spans]
             if not any(
                 all(key in call and _same(call[key], arguments[key]) for key in arguments) for call in made
             ):

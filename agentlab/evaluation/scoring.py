@@ -16,6 +16,7 @@ from agentlab.errors import InputError
 from agentlab.evaluation.case import Case
 from agentlab.evaluation.score import KINDS, Kind, Metric, Score
 from agentlab.fingerprint import Fingerprint, digest
+from agentlab.privacy import is_hash
 from agentlab.records.assessment import check_name
 from agentlab.records.payload import clean_text, from_json, to_json, to_text
 from agentlab.records.trace import Trace
@@ -23,6 +24,8 @@ from agentlab.records.trace import Trace
 INPUTS = ("question", "answer", "expected", "trace", "case", "files")
 RESERVED = ("case_id", "trial", "trace_id", "question", "answer", "state", "passed")
 """Columns that every run's results have, and so no scorer may be named."""
+
+HASHED = "The lab keeps only a hash of this trace's content, so there is nothing to score."
 
 _ANNOTATED = {each.__name__: kind for each, kind in KINDS.items()}
 
@@ -109,6 +112,9 @@ class Scorer:
         """Score one answer, by name of score. A failure of the function is returned, never raised."""
         if not self.applies(case):
             return dict.fromkeys(self.names, Score(reason="The case has no expected answer."))
+        # Only in a trace whose content was hashed is the question unreadable too.
+        if is_hash(answer) and (is_hash(case.question) or not case.question) and "answer" in self.inputs:
+            return dict.fromkeys(self.names, Score(error=HASHED))
         given: dict[str, Any] = {
             "question": case.question,
             "answer": answer or "",
@@ -255,9 +261,5 @@ def _better(first: Score, second: Score) -> Score:
         number = score.value if isinstance(score.value, int | float) else -math.inf
         return (2 if score.value is True else 1 if score.error else 0, number)
 
-    usage = {
-        field: (getattr(first, field) or 0) + (getattr(second, field) or 0)
-        for field in ("input_tokens", "output_tokens", "cost")
-        if getattr(first, field) is not None or getattr(second, field) is not None
-    }
-    return replace(max(first, second, key=rank), **usage)
+    best, other = sorted((first, second), key=rank, reverse=True)
+    return best.billed_with(other)

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ from agentlab.evaluation.runner import Job, Setup, check_count, execute, unscore
 from agentlab.evaluation.runs import list_runs
 from agentlab.evaluation.score import Metric
 from agentlab.evaluation.scoring import Scorer, as_scorers
+from agentlab.fingerprint import digest
 from agentlab.store import Store
 
 Environment = str | Mapping[str, Any] | None
@@ -44,25 +45,26 @@ def evaluate(
     resume: bool = False,
     **options: Any,
 ) -> Run:
-    """See `Lab.evaluate`. `options` are the last fields of `Setup`."""
+    """See `Lab.evaluate`. `options` are fields of `Setup`."""
     store.check_writable()
     check_count("trials", trials)
-    setup = Setup(_pinned(agent), as_scorers(scorers), **options)
-    assert setup.agent
     dataset, chosen = _cases(store, cases, only)
+    private = dataset is None and store.privacy is not None
+    setup = Setup(_pinned(agent), as_scorers(scorers), unstored_cases=chosen if private else (), **options)
+    assert setup.agent
     _check_agent(setup.agent, chosen)
     info = _info(name or version or name_of(agent), version, _metrics(setup.scorers), policy, environment)
     info.trials, info.total = trials, len(chosen) * trials
     _pin(info, chosen, dataset, setup.agent.config if isinstance(setup.agent, Agent) else None)
     if info.agent is None:
-        info.recorded["function"] = name_of(agent)
+        info.recorded["function"] = _named_with_source(agent)
     if resume and (earlier := _unfinished(store, info)):
         _go_on(earlier, setup, retry=False)
         return earlier
     placement = setup.placement()
     if isinstance(setup.agent, Agent) and version is not None:
         setup.agent.tag(version)
-    info.case_files = save_rows(store, chosen)
+    info.case_files = [] if private else save_rows(store, chosen)
     run = Run(store, info)
     jobs = [Job(case, position, trial) for trial in range(trials) for position, case in enumerate(chosen)]
     with _working_on(run):
@@ -93,9 +95,7 @@ def rescore(
     changed = {
         field: getattr(new, field) for field in ("run_id", "name", "created_ns", "state", "metrics", "policy")
     }
-    info = replace(
-        run.info, parent_id=run.run_id, total=len(records), color=None, totals={}, summary=[], **changed
-    )
+    info = replace(run.info, parent_id=run.run_id, color=None, totals={}, summary=[], **changed)
     results = [replace(r, scores={key: r.scores[key] for key in r.scores if key in carried}) for r in records]
     return _score(run.store, info, results, setup)
 
@@ -156,7 +156,13 @@ def _go_on(run: Run, setup: Setup, *, retry: bool) -> None:
         held = {result.key: result for result in run.refresh().records}
         # Answers belong to the run that made them. One that only scores has none to make again.
         answering = run.info.origin == "agent" and run.info.parent_id is None
-        cases = load_rows(run.store, run.info.case_files) if answering else []
+        cases = setup.unstored_cases or (load_rows(run.store, run.info.case_files) if answering else [])
+        crashed = any(result.error is not None for result in held.values())
+        if answering and not cases and (len(held) < run.info.total or (retry and crashed)):
+            raise InputError(
+                f"The cases of run {run.name!r} were not stored, as the lab is private and they are no "
+                "dataset; give them to `evaluate` again, with `resume=True` if the run is unfinished."
+            )
         jobs = [
             Job(case, position, trial)
             for trial in range(run.info.trials)
@@ -183,7 +189,7 @@ def _go_on(run: Run, setup: Setup, *, retry: bool) -> None:
             if any(unscored(result, name, retry=retry) for name in names)
         ]
         placement = setup.placement()
-        run.info = ledger.change(run.store, run.run_id, state="running")
+        run.info = ledger.change(run.store, run.run_id, state="running", totals={}, summary=[])
         execute(run, jobs, setup, placement, retry=retry)
 
 
@@ -254,6 +260,13 @@ def _pinned(agent: Callable[..., Any]) -> Callable[..., Any]:
     return agent.pinned() if isinstance(agent, Agent) else agent
 
 
+def _named_with_source(agent: Callable[..., Any]) -> str:
+    """So that `resume=True` never lets an edited function finish the run of the one before."""
+    with suppress(OSError, TypeError):  # not every callable has a source
+        return f"{name_of(agent)} ({digest(inspect.getsource(agent))[:8]})"
+    return name_of(agent)
+
+
 def _agent_digest(agent: Callable[..., Any]) -> str | None:
     return agent.config.digest if isinstance(agent, Agent) else None
 
@@ -273,7 +286,7 @@ def _cases(store: Store, given: Any, only: str | Iterable[str] | None) -> tuple[
     if isinstance(given, str) and not given.lower().endswith((".csv", ".tsv", ".xlsx", ".json", ".jsonl")):
         given = Dataset(store, given)
     dataset = given if isinstance(given, Dataset) else None
-    cases = merged(read_cases(given)) if dataset is None else dataset.cases
+    cases = merged(read_cases(given, store)) if dataset is None else dataset.cases
     if only is not None:
         cases = select(cases, only)
     if not cases:

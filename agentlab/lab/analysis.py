@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from agentlab.lab.base import LabBase
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from pathlib import Path
 
     import polars as pl
@@ -47,20 +47,21 @@ class AnalysisMethods(LabBase):
 
         return TraceDiff(as_trace(self.store, baseline), as_trace(self.store, candidate))
 
-    def replay(self, trace: str | Trace, agent: Callable[..., Any]) -> Replay:
+    def replay(self, trace: str | Trace, agent: Callable[..., Any], *, removed: Iterable[str] = ()) -> Replay:
         """Put a trace's request to an agent, and answer its tool calls from the trace.
 
         Tools are those of `lab.agent`, and functions under `al.trace(kind="tool")` or `kind="retriever"`.
         Each recorded result is given once, as JSON, to a call with the same name and arguments. The
-        model is called for real.
+        model is called for real. `removed` names the tools of the trace that the agent no longer has.
 
         Raises:
             ReplayError: If the agent makes a call that has no recording. The tool does not run.
+                Also, before anything runs, if the trace has a tool that could not be replaced.
         """
         from agentlab.analysis.replay import replay
         from agentlab.analysis.steps import as_trace
 
-        return replay(as_trace(self.store, trace), agent)
+        return replay(as_trace(self.store, trace), agent, removed)
 
     def causes(
         self,
@@ -71,6 +72,9 @@ class AnalysisMethods(LabBase):
         model: Model | None = None,
     ) -> Diagnosis:
         """Suggest the failing step and the cause of each failure, and group those that are alike.
+
+        The trace alone shows crashes, failing tools and loops. For any other failure, the suggestion is
+        only a place to start reading.
 
         Args:
             version: A run or its tag. Without it, the failures are the traces that ended in an error or
@@ -188,6 +192,7 @@ class AnalysisMethods(LabBase):
         where: str | None = None,
         by: str | None = None,
         model: Model | None = None,
+        language: Literal["en", "zh"] = "en",
     ) -> Path:
         """Write an HTML report on a period of production traffic: the traces that belong to no run.
 
@@ -195,7 +200,9 @@ class AnalysisMethods(LabBase):
         """
         from agentlab.analysis.trends import trends
 
-        return trends(self.store, by, where, since, until, production=True).report(path, model=model)
+        return trends(self.store, by, where, since, until, production=True).report(
+            path, model=model, language=language
+        )
 
     def _views(self) -> dict[str, Callable[[], pl.DataFrame]]:
         return super()._views() | {"failures": self.failures}

@@ -87,7 +87,7 @@ class EvaluationMethods(LabBase):
             environment: A label, or a dict of settings with a `label`. Only equal ones compare.
             only: A filter over the cases, such as `intent = 'price'`, or a list of their ids.
             resume: Go on with the newest unfinished run that had these arguments, if there is one.
-            concurrency: Cases at once, on threads. By default what the agent's model takes, else 8.
+            concurrency: Cases at once, on threads. By default what the models take; a plain function gets 8.
             timeout: Seconds after which a case fails. Only `isolate` can also stop the agent.
             isolate: Run each case in its own process and working folder. It is no security boundary.
             executor: A Dask `Client` or any `concurrent.futures.Executor` to run the agent on.
@@ -179,7 +179,8 @@ class EvaluationMethods(LabBase):
             question: The question.
             answer: The agent's answer.
             expected: The expected answer.
-            error: Why the agent crashed, in the rows where it did.
+            error: Why the agent crashed, in the rows where it did. By default a field named `error`
+                that has text in a row with no answer.
             group: What related cases have in common.
             scores: The scores. One of only 0 and 1, or yes and no, is boolean. For a number that can
                 pass or fail, give a dict: `{"grade": {"range": (0, 10), "pass_mark": 7}}`.
@@ -230,6 +231,12 @@ class EvaluationMethods(LabBase):
         from agentlab.evaluation.runs import delete_runs
 
         delete_runs(self.store, runs)
+
+    def _after_purge(self) -> None:
+        from agentlab.evaluation.purging import recount
+
+        super()._after_purge()
+        recount(self.store)
 
     def _views(self) -> dict[str, Callable[[], pl.DataFrame]]:
         return super()._views() | {"runs": self.runs, "datasets": self.datasets}

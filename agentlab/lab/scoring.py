@@ -88,7 +88,7 @@ class ScoringMethods(LabBase):
             scorer: The name of stored scores, or a scorer, which then judges the labelled traces.
             label: The name of people's feedback; by default the scorer's name.
             where: A filter on traces.
-            pass_mark: The lowest number that passes, for stored scores that are numbers.
+            pass_mark: The lowest number that passes, for stored scores or ratings that are numbers.
         """
         from agentlab.analysis.agreement import agreement
 

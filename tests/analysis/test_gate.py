@@ -112,3 +112,12 @@ def test_an_older_run_does_not_stand_in_for_one_that_broke_off(lab):
         lab.evaluate(interrupted, CASES, [fine], version="v1")
     assert "is interrupted" in reasons(lab, "v1")
     assert "0 of 10 results" in reasons(lab, lab.runs()["run_id"][0], min_pass_rate=0)
+
+
+def test_a_run_of_some_cases_does_not_stand_in_for_one_of_them_all(lab):
+    cases = lab.dataset("letters", [("a", "A"), ("b", "wrong")])
+    lab.evaluate(str.upper, cases, al.scorers.exact(), version="v1")
+    part = lab.evaluate(str.upper, cases, al.scorers.exact(), version="v1", only="question = 'a'")
+    with pytest.raises(GateError, match="All cases"):
+        lab.gate("v1")
+    assert lab.gate(part.run_id)

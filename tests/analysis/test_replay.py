@@ -2,6 +2,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 import agentlab as al
 from agentlab.analysis.replay import ReplayError
@@ -91,7 +92,7 @@ def test_a_tool_in_a_with_block_is_refused(lab, live):
             live.append("deleted")
 
     trace_id = record(lab, agent)
-    with pytest.raises(al.InputError, match="delete"):
+    with pytest.raises(al.AgentlabError, match="delete"):
         lab.replay(trace_id, agent)
     assert live == ["deleted"]
 
@@ -128,3 +129,29 @@ def test_a_logged_conversation_is_replayed_turn_by_turn(lab, price, live):
         trace_id, lambda question, history: (history[1]["content"], price(question)) if history else "Id?"
     )
     assert (replay.answer, live) == (("Id?", {"dollars": 3}), [])
+
+
+def test_a_tool_that_cannot_be_replaced_is_refused_before_anything_runs(lab, live):
+    def refund_unmarked(question):
+        live.append(question)
+
+    talk = chat(("refund_unmarked", {"order": 7}, "refunded"))
+    trace_id = load_chats(lab, "v1", (talk, False)).results["trace_id"][0]
+    with pytest.raises(ReplayError, match="refund_unmarked would be called for real"):
+        lab.replay(trace_id, refund_unmarked)
+    assert live == []
+    assert lab.replay(trace_id, lambda question: "No.", removed="refund_unmarked").answer == "No."
+
+
+def test_a_marked_tool_inside_another_frameworks_span_is_replayed(lab, price, live):
+    provider = TracerProvider()
+    lab.attach(provider)
+
+    def agent(question):
+        attributes = {"openinference.span.kind": "TOOL"}
+        with provider.get_tracer("framework").start_as_current_span("price", attributes=attributes):
+            return price(question)
+
+    trace_id = record(lab, agent)
+    assert [span.kind for span in lab.get_trace(trace_id).spans] == ["agent", "tool", "tool"]
+    assert (lab.replay(trace_id, agent).answer, live) == ({"dollars": 51}, ["d-1"])

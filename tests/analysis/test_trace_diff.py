@@ -1,6 +1,8 @@
 import pytest
 
+import agentlab as al
 from agentlab.analysis.tracediff import TraceDiff
+from agentlab.formats.chat import chat_spans
 from tests.benchmarks.analysis import long_trace
 from tests.support.runs import trace
 
@@ -56,3 +58,10 @@ def test_long_traces_align_and_show_a_window():
 
 def test_a_trace_cannot_steer_the_terminal():
     assert "\x1b" not in repr(TraceDiff(trace(), trace(answer="\x1b[2J")))
+
+
+def test_a_crash_with_no_steps_is_not_said_to_part_at_one():
+    crashed = al.Trace(chat_spans([], trace_id="f" * 32, error="boom"))
+    assert (
+        TraceDiff(trace(("price", {}, "1")), crashed).summary == "candidate crashed, and recorded no steps."
+    )

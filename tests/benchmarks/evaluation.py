@@ -1,7 +1,5 @@
-"""Evaluation and spreadsheets, end to end: `python -m tests.benchmarks.evaluation [--megabytes 190]`."""
+"""Evaluation, end to end: `python -m tests.benchmarks.evaluation`."""
 
-import argparse
-import random
 import subprocess
 import sys
 import tempfile
@@ -9,10 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import polars as pl
-
 import agentlab as al
-from agentlab import tables
 
 SERVER = """
 import sys
@@ -71,32 +66,10 @@ def judged(lab):
             assert run.results["passed"].sum() == count
 
 
-def spreadsheets(lab, folder, megabytes):
-    chance = random.Random(0)
-    words = ["".join(chance.choices("etaoinshrdlu云盘扩容价格", k=5)) for _ in range(5000)]
-    count = megabytes * 1024**2 // 610
-    frame = pl.DataFrame(
-        {
-            "question": [" ".join(chance.choices(words, k=15)) for _ in range(count)],
-            "expected": [" ".join(chance.choices(words, k=50)) for _ in range(count)],
-            "intent": chance.choices(words[:20], k=count),
-        }
-    )
-    for kind in ("csv", "xlsx"):
-        with timed(f"Writing {count:,} rows as {kind}", count, "rows"):
-            path = tables.write(frame, folder / f"cases.{kind}")
-        with timed(f"A dataset from that file of {path.stat().st_size / 1024**2:.0f} MB", count, "rows"):
-            assert len(lab.dataset(kind, path)) == count
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=50, help="the size of the csv file")
-    megabytes = parser.parse_args().megabytes
     with tempfile.TemporaryDirectory() as folder, al.Lab(Path(folder) / "lab") as lab:
         code_scorers(lab)
         judged(lab)
-        spreadsheets(lab, Path(folder), megabytes)
 
 
 if __name__ == "__main__":

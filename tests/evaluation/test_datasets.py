@@ -213,3 +213,19 @@ def test_traces_give_their_expectation_and_never_their_response(lab):
 def test_public_sheets_load_whole(lab, public_data):
     assert lab.dataset("a", public_data / "sheets/docugami/qna_data.csv").frame["expected"].count() == 195
     assert lab.dataset("b", public_data / "sheets/bisheng/dataset.csv").frame.shape == (1, 3)
+
+
+def test_a_frame_of_traces_gives_its_earlier_turns(lab):
+    turns = [{"role": "user", "content": "Delete d-1"}, {"role": "assistant", "content": "Sure?"}]
+    with lab.record():
+        al.trace(lambda question, history: "Done.", kind="agent")("Yes", turns)
+    [case] = lab.dataset("d", lab.traces())
+    assert (case.question, case.history) == ("Yes", turns)
+
+
+def test_a_question_that_a_person_reworded_is_confirmed_as_reworded(lab):
+    with lab.record():
+        al.trace(lambda question: "Soon.", kind="agent")("Where is Okonkwo's order?")
+    cases = lab.dataset("d", [])
+    sheet = cases.candidates().with_columns(question=pl.lit("Where is my order?"), expected=pl.lit("Soon."))
+    assert cases.confirm(sheet).frame["question"].to_list() == ["Where is my order?"]

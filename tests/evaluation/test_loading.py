@@ -97,3 +97,10 @@ def test_tau_bench_gives_its_published_figures(lab, public_data):
             crashed,
             100,
         )
+
+
+def test_crashes_are_found_unnamed_and_a_mistyped_name_for_them_is_refused(lab):
+    assert lab.load_run(ROWS, **TAU | {"error": None}).results["error"].to_list() == [None, None, "Timeout"]
+    with pytest.raises(al.InputError, match=r"'info\.eror'"):
+        lab.load_run(ROWS, **TAU | {"error": "info.eror"})
+    assert lab.load_run(ROWS[:2], **TAU).totals["crashes"] == 0

@@ -3,6 +3,7 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
@@ -162,3 +163,19 @@ def test_a_real_kernel_evaluates_from_a_cell_a_button_and_in_isolation(tmp_path)
     shown = notebook.cells[-1].outputs[-1].data
     assert "2 cases, 50.0% passed" in shown["text/plain"]
     assert "crashed" not in shown["text/html"]
+
+
+def test_workers_with_limiters_of_their_own_stay_within_the_models_limit(lab):
+    class Workers(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            nonlocal most
+            futures.append(future := super().submit(function, *arguments))
+            most = max(most, sum(not each.done() for each in futures))
+            return future
+
+    futures, most = [], 0
+    with Endpoint(delay=0.05) as endpoint, Workers(8) as workers:
+        agent = lab.agent("a", model=endpoint.model(concurrency=2))
+        run = lab.evaluate(agent, list("abcdefgh"), executor=workers, concurrency=8)
+    assert (run.totals["crashes"], len(futures)) == (0, 8)
+    assert most <= 2

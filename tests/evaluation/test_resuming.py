@@ -110,3 +110,19 @@ def test_a_changed_agent_cannot_finish_anothers_run(lab, cases):
     run = lab.evaluate(lab.agent("mine", lambda question: 1 / 0, instructions="one"), cases)
     with pytest.raises(al.InputError, match="version 1 of 'mine'"):
         run.retry(lab.agent("mine", lambda question: "fine", instructions="two"))
+
+
+def test_an_edited_function_starts_a_run_of_its_own(lab, cases, exact):
+    def agent(question):
+        if question == "c":
+            raise KeyboardInterrupt
+        return "old"
+
+    with pytest.raises(KeyboardInterrupt):
+        lab.evaluate(agent, cases, exact, version="v1", concurrency=1)
+
+    def agent(question):
+        return "new"
+
+    run = lab.evaluate(agent, cases, exact, version="v1", resume=True)
+    assert run.results["answer"].to_list() == ["new"] * 4

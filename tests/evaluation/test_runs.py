@@ -400,3 +400,23 @@ def test_bad_arguments_are_refused_before_anything_runs(lab, cases, options, cau
     with pytest.raises(al.InputError, match=cause):
         lab.evaluate(upper, cases, **options)
     assert lab.runs().is_empty()
+
+
+def test_by_default_judges_get_their_whole_limit_and_the_agent_its_own(lab):
+    together, answering = threading.Barrier(12, timeout=20), threading.BoundedSemaphore(8)
+
+    def agent(question):
+        assert answering.acquire(blocking=False)
+        threading.Event().wait(0.02)
+        answering.release()
+        return question
+
+    with Endpoint(respond=lambda request: (together.wait(), YES)[1]) as endpoint:
+        judge = al.scorers.relevance(endpoint.model(concurrency=12, retries=0))
+        assert lab.evaluate(agent, [f"q{n}" for n in range(12)], judge).results["passed"].sum() == 12
+
+
+def test_a_retried_judge_is_billed_for_both_tries(lab):
+    with Endpoint(Say("{", usage=(10, 1)), Say(json.dumps(YES), usage=(10, 5))) as endpoint:
+        run = lab.evaluate(upper, [("a", "A")], al.scorers.correctness(endpoint.model())).retry()
+    assert run.judge_usage.select("input_tokens", "output_tokens").row(0) == (20, 6)

@@ -190,3 +190,12 @@ def test_labels_on_a_runs_traces_are_judged_against_the_runs_cases(lab, endpoint
     lab.add_expectation(trace_id, "answer", "Vichy")
     assert lab.agreement(al.scorers.correctness(model)).counts["false_pass"] == 1
     assert "<expected>Vichy</expected>" in last_text(endpoint.requests[-1])
+
+
+def test_the_worst_rating_of_a_scale_is_not_taken_for_a_pass(lab, record):
+    for rating in (1, 2, 5):
+        lab.add_feedback(trace_id := record(), "stars", rating)
+        score(lab, trace_id, rating > 3)
+    with pytest.raises(al.InputError, match="ratings, such as 2"):
+        lab.agreement("safety", label="stars")
+    assert lab.agreement("safety", label="stars", pass_mark=4).matrix.rows() == [(True, 1, 0), (False, 0, 2)]

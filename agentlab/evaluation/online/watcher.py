@@ -15,6 +15,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from agentlab.errors import InputError
+from agentlab.evaluation.case import Case
 from agentlab.evaluation.frames import crash_score
 from agentlab.evaluation.judges import Judge
 from agentlab.evaluation.online.presence import Presence
@@ -233,6 +234,7 @@ def _assess(job: _Job, trace: Trace, held: list[Assessment]) -> list[Assessment]
     metrics = job.scorer.metrics
     # As in a run, a crash fails. A function that declares no kind of value has to say so itself.
     crashed = trace.state == "ERROR" and job.scorer.kind is not None
+    crashed = crashed and job.scorer.applies(Case.from_trace(trace))
     scores = {m.name: crash_score(m) for m in metrics} if crashed else job.scorer.score_trace(trace)
     earlier = {assessment.name: assessment for assessment in held}
     written = []
