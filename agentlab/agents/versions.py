@@ -31,6 +31,11 @@ class _Head(msgspec.Struct):
     latest: dict[str, int] = {}
     tags: dict[str, int] = {}
 
+    def number_of(self, config: AgentConfig) -> int:
+        """0 if it is not stored. A purge can leave two versions equal, and then each keeps its own."""
+        numbers = [at for at, digest in enumerate(self.digests, 1) if digest == config.digest]
+        return next((n for n in (config.number, self.current, *numbers) if n in numbers), 0)
+
 
 class Versions:
     """A configuration has one number for good: making it current again brings that number back."""
@@ -73,9 +78,8 @@ class Versions:
     def numbered(self, config: AgentConfig) -> AgentConfig:
         """The stored version that equals a configuration, else the configuration as a candidate."""
         head = self._head()
-        if config.digest in head.digests:
-            return self._config(head, head.digests.index(config.digest) + 1)
-        return replace(config, number=0)
+        number = head.number_of(config)
+        return self._config(head, number) if number else replace(config, number=0)
 
     def label(self, config: AgentConfig) -> str:
         """What traces of a version are labelled with: its newest tag, else its name and number."""
@@ -105,7 +109,7 @@ class Versions:
                 head.digests.append(config.digest)
                 version = _Version(replace(config, number=len(head.digests)), note, time.time_ns())
                 self._versions.put(f"{self.name}@{len(head.digests)}", version, group=self.name)
-            number = head.digests.index(config.digest) + 1
+            number = head.number_of(config)
             if current:
                 head.current = head.latest[config.origin] = number
             self._save(head)
@@ -153,6 +157,17 @@ def find_config(store: Store, version: str | int, agent: str | None = None) -> A
     return found[0] if len(found) == 1 else None
 
 
+def renew_digests(store: Store) -> None:
+    """Follow a purge, which takes examples out of the stored versions."""
+    versions = store.table("agent_versions", _Version, mask=False)
+
+    def renewed(head: _Head) -> _Head:
+        stored = versions.list(group=head.name)[: len(head.digests)]
+        return replace(head, digests=[version.config.digest for version in stored])
+
+    store.table("agents", _Head, mask=False).rewrite(renewed)
+
+
 def version_frame(store: Store) -> "pl.DataFrame":
     import polars as pl
 
@@ -172,7 +187,6 @@ def version_frame(store: Store) -> "pl.DataFrame":
         )
         for head in store.table("agents", _Head, mask=False).list()
         for version in store.table("agent_versions", _Version, mask=False).list(group=head.name)
-        if version.config.digest in head.digests  # a merged lab may have brought others
     ]
     schema = {
         "agent": pl.String(),

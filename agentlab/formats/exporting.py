@@ -15,7 +15,7 @@ from agentlab.errors import InputError
 from agentlab.formats import mlflow_writing, otlp_writing, parquet
 from agentlab.formats.loading import counted
 from agentlab.formats.parquet import Whole
-from agentlab.formats.private import private_assessment, private_frame
+from agentlab.formats.private import private_frame
 from agentlab.privacy import Privacy
 from agentlab.progress import progress
 from agentlab.records.span import PAYLOADS, Span
@@ -142,7 +142,7 @@ def _batches(
         for batch in id_batches(ids, sizes):
             labels = defaultdict(list)
             for held in store.assessments.of_traces(batch):
-                labels[held.trace_id].append(private_assessment(held, privacy) if privacy else held)
+                labels[held.trace_id].append(privacy.assessment(held) if privacy else held)
             yield [
                 ([*map(outgoing, trace.spans)], labels[trace.trace_id]) for trace in store.get_traces(batch)
             ]

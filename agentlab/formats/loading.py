@@ -16,7 +16,6 @@ from agentlab.errors import AgentlabWarning, InputError
 from agentlab.formats import reading, sources
 from agentlab.formats.batch import MAX_PROBLEMS, Batch, Problem
 from agentlab.formats.collecting import Collector, file_batches
-from agentlab.formats.private import private_assessment
 from agentlab.formats.values import verdict
 from agentlab.privacy import Privacy
 from agentlab.progress import progress
@@ -136,7 +135,7 @@ class Loader:
 
     def _add(self, assessments: list[Assessment], repeats: set[str]) -> None:
         if self._privacy:
-            assessments = [private_assessment(assessment, self._privacy) for assessment in assessments]
+            assessments = list(map(self._privacy.assessment, assessments))
         if repeats:
             # A spreadsheet exported from this lab shows labels that it holds, or held before an edit.
             held = self._store.assessments.of_traces(

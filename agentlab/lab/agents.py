@@ -76,6 +76,12 @@ class AgentMethods(LabBase):
 
         return version_frame(self.store)
 
+    def _after_purge(self) -> None:
+        from agentlab.agents.versions import renew_digests
+
+        super()._after_purge()
+        renew_digests(self.store)
+
     @cached_property
     def _agents(self) -> "Agents":
         from agentlab.agents.registry import Agents

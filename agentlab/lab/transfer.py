@@ -83,10 +83,11 @@ class TransferMethods(LabBase):
     def merge(self, other: "LabBase | str | os.PathLike[str]") -> "Loaded":
         """Copy another lab's traces, assessments with their history, runs, datasets and other records.
 
-        The other lab is only read, and merging twice changes nothing. Where each lab has its own
-        version of a record, this one's stays and the result names it.
+        The other lab is only read, and merging twice changes nothing. An agent or a dataset whose
+        versions differ between the labs comes in as `name (other lab)`, with its runs and tuning. Where
+        each lab has changed any other record, this one's stays and the result names it.
         """
-        from agentlab.formats.merging import merge
+        from agentlab.merging import merge
 
         return merge(self.store, other.store if isinstance(other, LabBase) else other)
 

@@ -1,12 +1,25 @@
 """Copying everything but spans from one store into another."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-from agentlab.store.catalog import Catalog
 from agentlab.store.files import DIGEST
 from agentlab.store.handle import Store
 from agentlab.store.tables import append
+
+
+class Version(NamedTuple):
+    """One write of a record. No body is a deletion."""
+
+    group: str | None
+    trace_id: str | None
+    body: str | None
+    written_ns: int
+
+
+Histories = dict[tuple[str, str], list[Version]]
+"""Every version of every record, oldest first, by collection and key."""
 
 
 class Merged(NamedTuple):
@@ -17,17 +30,21 @@ class Merged(NamedTuple):
     clashes: list[tuple[str, str]]
 
 
-def merge_records(target: Store, source: Store) -> Merged:
-    """Copy files, assessments and records with their history. On a clash the target's record stays."""
+def merge_records(
+    target: Store, source: Store, choose: Callable[[Histories], Histories] | None = None
+) -> Merged:
+    """Copy files, assessments, and records with their history. On a clash the target's record stays.
+
+    `choose` is given the target's records, and returns those to copy in place of all the source's.
+    """
     target.check_writable()
     for path in source.files.folder.glob("*"):
         if DIGEST.fullmatch(path.name) and not (target.files.folder / path.name).exists():
             target.files.put(path.read_bytes())
-    with source.catalog.transaction(write=False):
-        assessments, theirs = source.assessments.history(), _histories(source.catalog)
+    assessments = source.assessments.history()
     with target.transaction():
-        ours, copied, clashes = _histories(target.catalog), 0, []
-        for key, versions in theirs.items():
+        ours, copied, clashes = histories(target), 0, []
+        for key, versions in (choose(ours) if choose else histories(source)).items():
             held = ours.get(key, [])
             if versions[: len(held)] == held:
                 for version in versions[len(held) :]:
@@ -38,10 +55,10 @@ def merge_records(target: Store, source: Store) -> Merged:
         return Merged(target.assessments.add(assessments), copied, clashes)
 
 
-def _histories(catalog: Catalog) -> dict[tuple[str, str], list[tuple[Any, ...]]]:
-    histories = defaultdict(list)
-    for row in catalog.run(
+def histories(store: Store) -> Histories:
+    found = defaultdict(list)
+    for collection, key, *version in store.catalog.run(
         "select collection, key, parent, trace_id, body, written_ns from records order by seq"
     ):
-        histories[row[:2]].append(row[2:])
-    return histories
+        found[collection, key].append(Version(*version))
+    return dict(found)

@@ -112,3 +112,18 @@ def test_a_label_finds_its_configuration_unless_it_is_ambiguous(lab):
     assert find_config(lab.store, "v1") is None
     assert find_config(lab.store, "1", "a") is None
     assert find_config(lab.store, "v1", "b").prompt == find_config(lab.store, "b@1").prompt == "b"
+
+
+def test_a_purge_takes_an_example_out_and_leaves_every_version_its_number(lab):
+    def mine(question, agent_config):
+        return "Yes."
+
+    agent = lab.agent("mine", mine)
+    agent("Is it secret?")
+    example = {"question": "Is it secret?", "answer": "Yes.", "trace_id": lab.traces()["trace_id"].item()}
+    agent.update(agent.config.replace(examples=[example]))
+    agent.tag("v2")
+    lab.purge("name = 'mine'")
+    assert (agent.config.number, agent.config.examples) == (2, ())
+    assert (agent.tag("v2").number, agent.at(1).tag("v1").number) == (2, 1)
+    assert lab.agents().select("number", "examples").rows() == [(1, 0), (2, 0)]
