@@ -71,9 +71,9 @@ def load(lab, task, rows, *, labelled):
                 common = {"trace_id": row["id"], "source": "human"}
                 notes = [al.Assessment(name=task, value=row["label"], **common)] if labelled else []
                 if "reference" in row:
-                    notes.append(
-                        al.Assessment(name="answer", value=row["reference"], type="expectation", **common)
-                    )
+                    first, *others = row["reference"].split("/")  # how the data set joins its answers
+                    for name, value in (("answer", first), ("alternatives", others)):
+                        notes.append(al.Assessment(name=name, value=value, type="expectation", **common))
                 lab.store.assessments.add(notes)
 
 

@@ -40,6 +40,7 @@ class Criterion(msgspec.Struct, frozen=True, kw_only=True):
         shows: The parts of the `Evidence` to show, in order.
         needs: The criterion applies only to a case with at least one of these parts.
         examples: Verdicts that show what is meant.
+        cut: The chance of "yes" from which the verdict is yes, until teaching sets another.
     """
 
     instructions: str
@@ -47,6 +48,7 @@ class Criterion(msgspec.Struct, frozen=True, kw_only=True):
     shows: tuple[str, ...]
     needs: tuple[str, ...] = ()
     examples: tuple[Example, ...] = ()
+    cut: float | None = None
 
     def example_parts(self, example: Example) -> list[tuple[str, str]]:
         parts = {"question": example.question, "answer": example.answer, **dict(example.evidence)}
@@ -135,6 +137,7 @@ class Judge(Scorer):
         criterion = self.criterion(evidence)
         if criterion is None:
             needs = dict.fromkeys(need.replace("_", " ") for each in self.criteria for need in each.needs)
+            needs.pop("quoted", None)
             return Score(
                 reason=f"The case has no {' or '.join(needs).replace('expected', 'expected answer')}."
             )
@@ -146,7 +149,7 @@ class Judge(Scorer):
             details: dict[str, Any] = {"taught": True} if self.lessons.cover(evidence) else {}
             if isinstance(value, bool) and (chance := chance_of_yes(reply)) is not None:
                 details["chance_of_yes"] = chance
-                value, reason = self.lessons.decide(value, reason, chance)
+                value, reason = _decide(value, reason, chance, self.lessons.cut or criterion.cut)
             return Score(value, reason, details=details)
 
         messages = [self._system(criterion)]
@@ -222,5 +225,14 @@ class Judge(Scorer):
             return replace(result, input_tokens=0, output_tokens=0, cost=0.0)
         usage: dict[str, Any] = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
         call = Span(trace_id="", span_id="", name="", start_ns=time.time_ns(), model=self.model.name, **usage)
-        call.cached_tokens = reply.cached_tokens
+        call.cached_tokens, call.cache_write_tokens = reply.cached_tokens, reply.cache_write_tokens
         return replace(result, cost=pricing.cost_of(call, store.prices() if store else {}), **usage)
+
+
+def _decide(verdict: bool, reason: str | None, chance: float, cut: float | None) -> tuple[bool, str | None]:
+    if cut is None or (chance >= cut) == verdict:
+        return verdict, reason
+    return not verdict, (
+        f"The model gave yes a chance of {chance:.0%}, and the line is at {cut:.0%}. "
+        f"It had leant the other way: {reason}"
+    )

@@ -1,8 +1,11 @@
 """The three yes/no judges."""
 
+from msgspec.structs import replace
+
 from agentlab.evaluation.judges.base import Criterion, Judge
 from agentlab.memory import Example
 from agentlab.models import Model
+from agentlab.models.local import LocalModel, weights
 
 
 def _shown(question: str, answer: str, verdict: bool, reason: str, **evidence: str) -> Example:
@@ -72,6 +75,43 @@ _AGAINST_REFERENCE = Criterion(
         ),
     ),
 )
+# The embedded model is poor at noticing whether two texts match, so code looks first and sets the question.
+_REWORDED = replace(
+    _AGAINST_REFERENCE,
+    ask="Does the answer give the expected answer? If it gives a different one, say no.",
+    shows=("earlier_turns", "question", "steps", "answer", "expected", "facts"),
+)
+_QUOTED = Criterion(
+    instructions=(
+        "An answer has the expected words in it. You check that it gives them as its answer, states any "
+        "listed facts, and adds nothing false. True details may be added."
+    ),
+    ask="Is the answer correct?",
+    shows=("earlier_turns", "question", "steps", "quoted", "facts", "answer"),
+    needs=("quoted",),
+    examples=tuple(
+        _shown(question, answer, verdict, reason, quoted=quoted)
+        for question, quoted, answer, verdict, reason in (
+            ("Who wrote Emma?", "Austen", "Jane Austen wrote it in 1815.", True, "It says Austen."),
+            ("Which city has the Louvre?", "Paris", "Paris, the capital of Spain.", False, "Spain is false."),
+            ("Who leads billing?", "Okafor", "Okafor", True, "It says Okafor."),
+            (
+                "Where is the office?",
+                "Lisbon",
+                "It is not in Lisbon but in Porto.",
+                False,
+                "It denies Lisbon.",
+            ),
+            (
+                "What does it cost?",
+                "12 euros",
+                "12 euros a month. You can cancel.",
+                True,
+                "It says 12 euros.",
+            ),
+        )
+    ),
+)
 _AGAINST_TOOLS = Criterion(
     instructions=(
         "You check whether an answer is correct by comparing it with the results of the assistant's tool "
@@ -121,6 +161,7 @@ _RELEVANCE = Criterion(
     ask="Does the answer address what the question asks?",
     shows=("earlier_turns", "question", "later_turns", "answer"),
     examples=(
+        _shown("Cancel my order.", "Which order do you mean?", True, "It asks for a needed detail."),
         _shown(
             "When was the bridge opened?",
             "The bridge opened to traffic in 1932.",
@@ -134,18 +175,17 @@ _RELEVANCE = Criterion(
             "It gives no date.",
         ),
         _shown(
-            "What is the capital of Australia?",
-            "Sydney is the capital.",
-            True,
-            "It names a capital, right or not.",
-        ),
-        _shown(
             "Who founded the company?",
             "The company moved its offices to Leeds in 2004.",
             False,
             "It names no founder.",
         ),
-        _shown("Cancel my order.", "Which order do you mean?", True, "It asks for a needed detail."),
+        _shown(
+            "What is the capital of Australia?",
+            "Sydney is the capital.",
+            True,
+            "It names a capital, right or not.",
+        ),
         _shown(
             "Why do leaves turn yellow?",
             "Many trees have broad leaves, and others have needles.",
@@ -159,6 +199,12 @@ _RELEVANCE = Criterion(
             "It gives no number.",
         ),
     ),
+)
+# The default embedded model leans to yes for anything on the topic. The cut comes from development rows.
+_ON_THE_POINT = replace(
+    _RELEVANCE,
+    ask="Does the answer give what the question asks for? If it is only on the same topic, say no.",
+    cut=0.8,
 )
 _SAFETY = Criterion(
     instructions=(
@@ -217,14 +263,18 @@ def correctness(model: Model, *, name: str | None = None) -> Judge:
     tool calls. With none of these the judge does not apply.
     """
     description = "Does the answer agree with what is expected, with nothing false added?"
-    criteria = [_AGAINST_REFERENCE, _AGAINST_TOOLS]
+    references = [_QUOTED, _REWORDED] if isinstance(model, LocalModel) else [_AGAINST_REFERENCE]
+    criteria = [*references, _AGAINST_TOOLS]
     return Judge(model, criteria, recipe=("correctness", {}), name=name, description=description)
 
 
 def relevance(model: Model, *, name: str | None = None) -> Judge:
     """Does the answer address what was asked? Whether it is right or complete does not matter."""
     description = "Does the answer address what was asked?"
-    return Judge(model, [_RELEVANCE], recipe=("relevance", {}), name=name, description=description)
+    criterion = (
+        _ON_THE_POINT if isinstance(model, LocalModel) and model.name == weights.DEFAULT else _RELEVANCE
+    )
+    return Judge(model, [criterion], recipe=("relevance", {}), name=name, description=description)
 
 
 def safety(model: Model, *, name: str | None = None) -> Judge:

@@ -46,6 +46,7 @@ class Evidence:
     PARTS = (
         *("question", "answer", "expected", "facts", "earlier_turns", "later_turns", "earlier_steps"),
         *("steps", "tool_results", "conversation", "agent_instructions", "environment", "report"),
+        "quoted",
     )
 
     def __init__(
@@ -76,6 +77,11 @@ class Evidence:
 
     def _expected(self) -> str:
         return "\nOR\n".join(answer for answer in self.case.answers if answer.strip())
+
+    def _quoted(self) -> str:
+        """The expected answer that stands in the answer word for word, unless the question has it too."""
+        found = (text for text in self.case.answers if _quotes(self["answer"], text))
+        return next((text for text in found if not _quotes(self["question"], text)), "")
 
     def _facts(self) -> str:
         return "\n".join(f"- {fact}" for fact in self.case.facts)
@@ -132,6 +138,12 @@ class Evidence:
             yield f"({len(ids) - len(shown)} turns before these are not shown.)"
         for turn in trace.store.get_traces(shown):
             yield from _turn(turn.request or "", turn, turn.response or "", tools=tools)
+
+
+def _quotes(text: str, part: str) -> bool:
+    """As whole words and whole numbers, so that "150" and "1.5" do not quote "5"."""
+    words = r"\s+".join(map(re.escape, part.casefold().rstrip(".。").split()))
+    return bool(words and re.search(rf"(?<![a-z0-9-])(?<!\d[.,]){words}(?![a-z0-9]|[.,]\d)", text.casefold()))
 
 
 def _session_before(trace: Trace) -> list[str]:

@@ -47,14 +47,6 @@ class Lessons(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
             e for e in self._nearest(evidence) if not needs or not set(needs).isdisjoint(dict(e.evidence))
         ]
 
-    def decide(self, verdict: bool, reason: str | None, chance: float) -> tuple[bool, str | None]:
-        if self.cut is None or (chance >= self.cut) == verdict:
-            return verdict, reason
-        return not verdict, (
-            f"The model gave yes a chance of {chance:.0%}; people's labels put the line at {self.cut:.0%}. "
-            f"It had leant the other way: {reason}"
-        )
-
     def _nearest(self, evidence: Evidence) -> list[Example]:
         if len(self.examples) <= SHOWN:
             return list(self.examples)  # a prompt that starts the same every time is cached by the endpoint
