@@ -113,6 +113,19 @@ def _ancestors(spans: list[Span], parents: dict[str, str | None]) -> set[str]:
     return found
 
 
+def _has_uncounted_call(spans: Sequence[Span], counted: list[Span]) -> bool:
+    """Whether a model answered with no usage, and no span above or below it speaks for it."""
+    calls = (span for span in spans if span.kind == "llm" and span.inputs_json and span.state == "OK")
+    silent = [s for s in calls if s.input_tokens is None and s.output_tokens is None and s.cost is None]
+    if not silent or not counted:
+        return False
+    parents = {span.span_id: span.parent_id for span in spans}
+    above, speaking = _ancestors(counted, parents), {span.span_id for span in counted}
+    return any(
+        span.span_id not in above and speaking.isdisjoint(_ancestors([span], parents)) for span in silent
+    )
+
+
 def summarise(spans: Sequence[Span]) -> Summary:
     """Summarise the merged spans of one trace."""
     top = heads(spans)
@@ -122,6 +135,7 @@ def summarise(spans: Sequence[Span]) -> Summary:
     ends = [span.end_ns for span in top if span.end_ns is not None]
     counted = billed(spans)
     costs = [span.cost for span in counted if span.cost is not None]
+    uncounted = _has_uncounted_call(spans, counted)
     return Summary(
         root.trace_id,
         request_text(_stated(root, "trace.input")) or _request(root, spans),
@@ -133,11 +147,11 @@ def summarise(spans: Sequence[Span]) -> Summary:
         _total([span.input_tokens for span in counted]),
         _total([span.output_tokens for span in counted]),
         _total([span.cached_tokens for span in counted]),
-        # One unpriced call makes the total unknown: a partial sum would look like the whole.
-        sum(costs) if costs and len(costs) == len(counted) else None,
+        # One unpriced or uncounted call makes the total unknown: a partial sum would look like the whole.
+        sum(costs) if costs and len(costs) == len(counted) and not uncounted else None,
         len(spans),
         len([span for span in spans if span.state == "ERROR"]),
-        any(span.dropped for span in spans),
+        uncounted or any(span.dropped for span in spans),
         *_trace_labels(root, spans),
     )
 

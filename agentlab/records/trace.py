@@ -28,7 +28,7 @@ class Trace:
 
     Attributes:
         store: The store it was read from; None for a trace that is not stored.
-        incomplete: Whether the source dropped attributes, events or payloads.
+        incomplete: Whether the source dropped attributes, events or payloads, or some calls' usage.
     """
 
     def __init__(self, spans: Iterable[Span], store: "Store | None" = None) -> None:

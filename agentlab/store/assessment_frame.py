@@ -7,7 +7,6 @@ from agentlab.store.catalog import Catalog
 from agentlab.store.frames import timestamp
 from agentlab.store.labels import Kind, kind_of, typed_column, types_of
 from agentlab.store.query import parse_filter
-from agentlab.store.segments import frame_of
 
 _IDENTITY = ("assessment_id", "trace_id", "span_id", "type", "name")
 _DETAIL = ("rationale", "source", "author", "run_id", "error")
@@ -16,6 +15,7 @@ _ROW = {
     **dict.fromkeys(("created_ns", "updated_ns", "live", "seq"), pl.Int64),
 }
 _KINDS: tuple[Kind, ...] = ("boolean", "number", "text")
+_PART = 5000
 
 
 class AssessmentFrame:
@@ -25,23 +25,37 @@ class AssessmentFrame:
         self._catalog = catalog
         self._epoch = (-1, -1)
         self._seq = 0
-        self._frame = _shaped(frame_of([], _ROW))
+        self._frame = _shaped(pl.DataFrame(schema=_ROW))
 
     def current(self) -> pl.DataFrame:
         """Oldest first, with `value` as JSON text."""
+        with self._catalog.lock:
+            while self._read_more():
+                pass
+            if self._frame.n_chunks() > 100:
+                self._frame = self._frame.rechunk()
+            return self._frame
+
+    def _read_more(self) -> bool:
+        # A part at a time, so that labellers in other processes never wait long; and a column at a time,
+        # which is twice as fast as a tuple for each row.
         catalog = self._catalog
-        with catalog.lock:
-            with catalog.transaction(write=False):
-                epoch = (catalog.counter("purges"), catalog.rollbacks)
-                frame, seq = (self._frame, self._seq) if epoch == self._epoch else (self._frame.clear(), 0)
-                rows = catalog.run(f"select {', '.join(_ROW)} from assessments where seq > ?", [seq])
-            if rows:
-                new = frame_of(rows, _ROW)
-                kept = frame.filter(~pl.col("assessment_id").is_in(new["assessment_id"].implode()))
-                frame = pl.concat([kept, _shaped(new.filter(pl.col("live") == 1))])
-                seq = rows[-1][-1]
-            self._frame, self._seq, self._epoch = frame, seq, epoch
-            return frame
+        with catalog.transaction(write=False):
+            epoch = (catalog.counter("purges"), catalog.rollbacks)
+            frame, seq = (self._frame, self._seq) if epoch == self._epoch else (self._frame.clear(), 0)
+            [columns] = catalog.run(
+                f"select {', '.join(f'json_group_array({name})' for name in _ROW)} "
+                f"from (select * from assessments where seq > ? order by seq limit {_PART})",
+                [seq],
+            )
+        new = pl.DataFrame(dict(zip(_ROW, map(from_json, columns), strict=True)), _ROW)
+        if new.height:
+            edited = new.filter(pl.col("updated_ns").is_not_null())["assessment_id"]
+            if len(edited):
+                frame = frame.filter(~pl.col("assessment_id").is_in(edited.implode()))
+            frame, seq = pl.concat([frame, _shaped(new.filter(pl.col("live") == 1))]), new["seq"][-1]
+        self._frame, self._seq, self._epoch = frame, seq, epoch
+        return new.height == _PART
 
     def matching(self, where: str | None) -> pl.DataFrame:
         """Newest first. `value` has the type that all its values share, or else holds Python objects."""

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentlab.errors import NotFoundError
-from agentlab.privacy import Privacy, mask_credentials, mask_credentials_in_json
+from agentlab.privacy import Privacy, mask_credentials, mask_credentials_in_json, may_hold_credentials
 from agentlab.records.assessment import Assessment
 from agentlab.records.payload import clean_text, from_json, to_json
 from agentlab.store.catalog import Catalog
@@ -100,21 +100,16 @@ class Assessments:
     def _row(self, a: Assessment) -> tuple[Any, ...]:
         if self._privacy:  # a labeller's name stays, as it is how they find their own labels
             a = replace(self._privacy.assessment(a), author=a.author)
+        value, metadata = to_json(a.value), to_json(a.metadata) if a.metadata else None
+        rationale, error = a.rationale and clean_text(a.rationale), a.error and clean_text(a.error)
+        if may_hold_credentials("\n".join(filter(None, (value, metadata, rationale, error)))):
+            value, metadata = mask_credentials_in_json(value), metadata and mask_credentials_in_json(metadata)
+            rationale, error = rationale and mask_credentials(rationale), error and mask_credentials(error)
         return (
-            not a.deleted,
-            *(a.trace_id, clean_text(a.name), _json(a.value), a.type, a.source, a.span_id),
-            *(_text(a.rationale), _text(a.error), a.author and clean_text(a.author)),
-            *(a.run_id, _json(a.metadata) if a.metadata else None),
+            *(not a.deleted, a.trace_id, clean_text(a.name), value, a.type, a.source, a.span_id),
+            *(rationale, error, a.author and clean_text(a.author), a.run_id, metadata),
             *(a.assessment_id, a.created_ns, a.updated_ns, a.deleted),
         )
-
-
-def _json(value: Any) -> str:
-    return mask_credentials_in_json(to_json(value))
-
-
-def _text(text: str | None) -> str | None:
-    return text and mask_credentials(clean_text(text))
 
 
 def _assessment(row: Sequence[Any]) -> Assessment:

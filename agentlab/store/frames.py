@@ -71,7 +71,7 @@ class Frames:
         return tag_labels(self._tag_sets.drop_nulls().unique())
 
     def _group(self, group: str) -> dict[str, Label]:
-        return self._tags if group == "tags" else dict(self._newest.groups[group])
+        return self._tags if group == "tags" else self._newest.group(group)
 
     def label(self, names: list[str]) -> tuple[str, str] | None:
         return (names[-2].lower(), names[-1]) if len(names) > 1 and names[-2].lower() in GROUPS else None
@@ -147,9 +147,9 @@ class Frames:
     def _struct(self, group: str, frame: pl.DataFrame, rows: pl.Series | None) -> pl.Series:
         labels = {name: label for name, label in sorted(self._group(group).items()) if label.values}
         if not labels:
-            return pl.Series(group).clear(frame.height)
+            return pl.Series(group, [None]).new_from_index(0, frame.height)
         if rows is not None and len(rows) <= _FEW:
-            keys = (self._tag_sets.gather(rows) if group == "tags" else frame["trace_id"]).to_list()
+            keys = (self._tag_sets[rows] if group == "tags" else frame["trace_id"]).to_list()
             return pl.DataFrame({name: label.column(keys) for name, label in labels.items()}).to_struct(group)
         fields = pl.DataFrame({name: self.column(group, name, None) for name in labels})
         return (fields if rows is None else fields[rows]).to_struct(group)

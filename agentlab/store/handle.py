@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -72,6 +73,7 @@ class Store:
         self.files = Files(self.catalog)
         self.writer = Writer(self)
         self._prices = self.table("prices", tuple[str, Price], mask=False)
+        self.opened_ns, self.closed = time.monotonic_ns(), False
         self._tail_grew = False
         self._tidying = threading.Lock()
         with _registry_lock:
@@ -112,6 +114,7 @@ class Store:
                 writer.flush()
 
     def close(self) -> None:
+        self.closed = True
         self.writer.flush()
         self.tidy()
         with self._tidying:  # the writer's thread may be at it
@@ -310,6 +313,12 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
+
+
+def open_stores() -> list[Store]:
+    """The stores that this process has opened and not closed, oldest first."""
+    with _registry_lock:
+        return sorted((store for store in _stores if not store.closed), key=lambda store: store.opened_ns)
 
 
 def _batches(items: Iterable[str]) -> Iterator[list[str]]:

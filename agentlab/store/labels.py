@@ -7,7 +7,6 @@ from typing import Any, Literal
 import polars as pl
 
 from agentlab.records.payload import from_json, to_json
-from agentlab.store.assessments import IN_LIST
 from agentlab.store.catalog import Catalog
 
 Kind = Literal["boolean", "number", "text", "json"]
@@ -25,14 +24,15 @@ class Label:
         self.version = 0
         self._types: Counter[type] = Counter()
 
-    def set(self, key: str, value: Any) -> None:
-        """Set a value, or with None remove it."""
-        if key in self.values:
-            self._types[_type(self.values.pop(key))] -= 1
-        if value is not None:
-            self.values[key] = value
-            self._types[_type(value)] += 1
-        self.version += 1
+    def update(self, values: Mapping[str, Any]) -> None:
+        """Set values, or with None remove them. `version` rises only if that changes something."""
+        held = self.values
+        replaced = {key: held.pop(key) for key in values if key in held}
+        given = {key: value for key, value in values.items() if value is not None}
+        held.update(given)
+        self._types.subtract(map(_type, replaced.values()))
+        self._types.update(map(_type, given.values()))
+        self.version += given != replaced or any(type(given[k]) is not type(v) for k, v in replaced.items())
 
     @property
     def kind(self) -> Kind:
@@ -81,7 +81,7 @@ def tag_labels(tag_sets: Iterable[str]) -> dict[str, Label]:
     labels: dict[str, Label] = defaultdict(Label)
     for text in tag_sets:
         for name, value in from_json(text).items():
-            labels[name].set(text, value)
+            labels[name].update({text: value})
     return dict(labels)
 
 
@@ -92,32 +92,45 @@ class Newest:
         self._catalog = catalog
         self._epoch = (-1, -1)
         self._seq = 0
-        self.groups: dict[str, dict[str, Label]] = {}
+        self._groups: dict[str, dict[str, Label]] = {}
+        self._stale = True
 
-    def refresh(self) -> None:
+    def expire(self) -> None:
+        """Look for changes at the next use, so that a query which names no label reads none."""
+        with self._catalog.lock:
+            self._stale = True
+
+    def group(self, name: str) -> dict[str, Label]:
+        with self._catalog.lock:
+            if self._stale:
+                self._refresh()
+                self._stale = False
+            return dict(self._groups[name])
+
+    def _refresh(self) -> None:
         catalog = self._catalog
         with catalog.transaction(write=False):
             epoch = (catalog.counter("purges"), catalog.rollbacks)
             seq = catalog.run("select coalesce(max(seq), 0) from assessments")[0][0]
             if epoch != self._epoch:
                 self._epoch, self._seq = (-1, -1), 0
-                self.groups = {group: {} for group in GROUPS[1:]}
-                self._apply("1")
+                self._groups = {group: {} for group in GROUPS[1:]}
+                self._apply("live")
             elif seq != self._seq:
-                changed = catalog.run("select distinct trace_id from assessments where seq > ?", [self._seq])
-                self._apply(f"trace_id {IN_LIST}", to_json([trace_id for (trace_id,) in changed]))
+                self._apply("trace_id in (select trace_id from assessments where seq > ?)", self._seq)
             self._epoch, self._seq = epoch, seq
 
-    def _apply(self, condition: str, *values: str) -> None:
+    def _apply(self, condition: str, *values: int) -> None:
         # Replaced and deleted rows come first and clear their value; the live ones then set theirs.
         rows = self._catalog.run(
             "select iif(type = 'expectation', 'expectations', iif(source = 'human', 'feedback', 'scores')), "
-            f"name, trace_id, iif(live, value, null) from assessments where {condition} and span_id is null "
-            "order by live, coalesce(updated_ns, created_ns), seq",
+            f"name, trace_id, iif(live, value, 'null') from assessments "
+            f"where {condition} and span_id is null order by live, coalesce(updated_ns, created_ns), seq",
             values,
         )
-        for group, name, trace_id, value in rows:
-            labels = self.groups[group]
-            if name not in labels:
-                labels[name] = Label()
-            labels[name].set(trace_id, from_json(value))
+        newest: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for group, name, trace_id, text in rows:
+            newest[group, name][trace_id] = text
+        for (group, name), texts in newest.items():
+            decoded = from_json(f"[{','.join(texts.values())}]")
+            self._groups[group].setdefault(name, Label()).update(dict(zip(texts, decoded, strict=True)))

@@ -139,7 +139,7 @@ class Filter:
             raise self._mistake(_explain(error)) from None
         if matches.dtype not in (pl.Boolean, pl.Null) or len(matches) != rows.height:
             raise self._mistake("it is not true or false for each row; compare it with something")
-        return matches.cast(pl.Boolean).fill_null(False)
+        return matches.cast(pl.Boolean).fill_null(False) if matches.has_nulls() else matches.cast(pl.Boolean)
 
     def _mistake(self, cause: str) -> InputError:
         return InputError(f"Cannot use the filter {self.text!r:.200}: {cause.rstrip('.')}.")

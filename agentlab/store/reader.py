@@ -61,7 +61,7 @@ class Reader:
 
     def query(self, work: Callable[[Frames], T]) -> T:
         def on_frames(snapshot: Snapshot) -> T:
-            self._newest.refresh()
+            self._newest.expire()
             frames = self._frames
             if frames is None or frames.snapshot is not snapshot:
                 frames = self._frames = Frames(snapshot, self._newest)

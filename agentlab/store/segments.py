@@ -19,7 +19,7 @@ from agentlab.store.files import write_durably
 T = TypeVar("T")
 
 FILE_NAME = re.compile(r"([0-9a-f]{24})\.(?:spans|traces)\.parquet.*")
-_ROW_GROUP_BYTES = 1 << 19  # opening a trace decompresses one row group
+_ROW_GROUP_BYTES = 1 << 20  # opening a trace decompresses one row group
 
 
 class SegmentGoneError(StoreError):
@@ -37,11 +37,6 @@ def _schema(struct: type[msgspec.Struct]) -> dict[str, Any]:
 
 SPAN_SCHEMA = _schema(Span)
 SUMMARY_SCHEMA = _schema(Summary)
-
-
-def frame_of(rows: Iterable[Sequence[Any]], schema: dict[str, Any]) -> pl.DataFrame:
-    columns = list(zip(*rows, strict=True)) or [()] * len(schema)
-    return pl.DataFrame([pl.Series(*parts) for parts in zip(schema, columns, schema.values(), strict=True)])
 
 
 def _struct_frame(structs: Sequence[msgspec.Struct], schema: dict[str, Any]) -> pl.DataFrame:

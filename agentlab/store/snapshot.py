@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -23,14 +23,33 @@ from agentlab.store.segments import (
 T = TypeVar("T")
 
 _PLACE = {"trace_id": pl.String, "segment": pl.String, "offset": pl.Int64, "span_count": pl.Int64}
+_MAX_CHUNKS = 4  # picking a page out of many more is slow
 
 
 def among(trace_ids: Collection[str]) -> pl.Expr:
     return pl.col("trace_id").is_in(pl.Series(list(trace_ids), dtype=pl.String).implode())
 
 
-def _newest_first(summaries: pl.DataFrame) -> pl.DataFrame:
-    return summaries.sort("start_ns", "trace_id", descending=True)
+def _overlaid(rows: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
+    """Trace rows, newest first, with more that come in any order and replace those of the same traces."""
+    if newer.is_empty():
+        return rows
+    if (replaced := rows["trace_id"].is_in(newer["trace_id"].implode())).any():
+        rows = rows.filter(~replaced)
+    # New traces are nearly always the newest, so only the top of the list needs sorting again.
+    overlap = int((rows["start_ns"] >= newer["start_ns"].min()).sum())
+    top = pl.concat([newer, rows.head(overlap)], rechunk=False)
+    order = top.select(pl.arg_sort_by("start_ns", "trace_id", descending=True)).to_series()
+    # `sort`, or picking from chunks, would take twice the memory.
+    top = pl.DataFrame([column.rechunk()[order] for column in top])
+    return pl.concat([top, rows.slice(overlap)], rechunk=False) if overlap < rows.height else top
+
+
+class _Listed(NamedTuple):
+    """The trace rows of some segments, newest first, each with its `segment`."""
+
+    rows: pl.DataFrame
+    segments: frozenset[str]
 
 
 class Stored:
@@ -46,39 +65,49 @@ class Stored:
         for name, trace_id in catalog.run("select segment, trace_id from masks"):
             self.masks[name].add(trace_id)
         self.settled = False
-        known = previous._summaries if previous else {}
-        self._summaries: dict[str, pl.DataFrame] = {
-            s.name: known[s.name] for s in self.segments if s.name in known
-        }
+        empty = _Listed(pl.DataFrame(schema=SUMMARY_SCHEMA | {"segment": pl.String}), frozenset())
+        self._listed: _Listed = previous._listed if previous else empty
         derived = previous.derived if previous else {}
         self.derived: dict[str, dict[object, pl.DataFrame]] = {
             s.name: derived.get(s.name, {}) for s in self.segments
         }
 
-    def summaries(self, segment: Segment) -> pl.DataFrame:
-        """All of a segment's trace rows, masked or not, with where their spans lie."""
-        if segment.name not in self._summaries:
-            count = pl.col("span_count")
+    def places_in(self, segment: Segment) -> pl.DataFrame:
+        """Where the spans of each of a segment's traces lie, masked or not. It reads no text."""
+        derived, count = self.derived[segment.name], pl.col("span_count")
+        if "places" not in derived:
             place = {"segment": pl.lit(segment.name), "offset": count.cum_sum() - count}
-            frame = segment.read(lambda scan: scan.with_columns(**place).collect(), "traces")
-            self._summaries[segment.name] = frame.rechunk()
-        return self._summaries[segment.name]
+            derived["places"] = segment.read(
+                lambda scan: scan.with_columns(**place).select(*_PLACE).collect().rechunk(), "traces"
+            )
+        return derived["places"]
 
-    def live(self) -> pl.DataFrame:
-        def unmasked(segment: Segment) -> pl.DataFrame:
-            frame, masked = self.summaries(segment), self.masks.get(segment.name)
-            return frame.filter(~among(masked)) if masked else frame
-
-        empty = pl.DataFrame(schema=SUMMARY_SCHEMA | _PLACE)
-        return pl.concat([empty, *readable(self.segments, unmasked, settled=self.settled)], rechunk=False)
+    def _unmasked(self, segment: Segment, rows: pl.DataFrame) -> pl.DataFrame:
+        masked = self.masks.get(segment.name)
+        return rows.filter(~among(masked)) if masked else rows
 
     @cached_property
     def places(self) -> pl.DataFrame:
-        return self.live().select(*_PLACE)
+        parts = readable(self.segments, lambda s: self._unmasked(s, self.places_in(s)), settled=self.settled)
+        return pl.concat([pl.DataFrame(schema=_PLACE), *parts], rechunk=False)
 
     @cached_property
     def traces(self) -> pl.DataFrame:
-        return _newest_first(self.live().select(*SUMMARY_SCHEMA))
+        """One summary row per trace, newest first. Only segments that no predecessor listed are read."""
+
+        def read(segment: Segment) -> tuple[str, pl.DataFrame]:
+            rows = segment.read(lambda scan: scan.collect(), "traces")
+            return segment.name, self._unmasked(segment, rows).with_columns(segment=pl.lit(segment.name))
+
+        rows, known = self._listed
+        if gone := known - {segment.name for segment in self.segments}:
+            rows = rows.filter(~pl.col("segment").is_in(list(gone)))
+        new = dict(readable((s for s in self.segments if s.name not in known), read, settled=self.settled))
+        rows = _overlaid(rows, pl.concat([rows.clear(), *new.values()], rechunk=False))
+        if rows.n_chunks() > _MAX_CHUNKS:
+            rows = rows.rechunk()
+        self._listed = _Listed(rows, (known - gone).union(new))
+        return rows.drop("segment")
 
     def fetch(self, trace_ids: Collection[str]) -> dict[str, tuple[str, list[Span]]]:
         """The segment and the spans of each of these traces that is stored."""
@@ -144,15 +173,7 @@ class Snapshot:
     @cached_property
     def traces(self) -> pl.DataFrame:
         """One summary row per trace, newest first."""
-        stored = self.stored.traces
-        if not self.recent:
-            return stored
-        if self.superseded:
-            stored = stored.filter(~among(self.superseded))
-        # Recent traces are nearly always the newest, so only the top of the list needs sorting again.
-        overlap = int((stored["start_ns"] >= self.recent_summaries["start_ns"].min()).sum())
-        top = _newest_first(pl.concat([self.recent_summaries, stored.head(overlap)]))
-        return pl.concat([top, stored.slice(overlap)], rechunk=False)
+        return _overlaid(self.stored.traces, self.recent_summaries)
 
     def fetch(self, trace_ids: Collection[str]) -> dict[str, list[Span]]:
         stored = self.stored.fetch([trace_id for trace_id in trace_ids if trace_id not in self.recent])

@@ -15,7 +15,7 @@ from agentlab.pricing import Price, cost_of
 from agentlab.records.span import Span
 from agentlab.store.catalog import Catalog
 from agentlab.store.intake import Prepared
-from agentlab.store.segments import FILE_NAME, SUMMARY_SCHEMA, Segment, span_frame, summary_frame
+from agentlab.store.segments import FILE_NAME, Segment, span_frame, summary_frame
 from agentlab.store.snapshot import Snapshot, Stored, among
 
 SMALL_BYTES = 24 << 20
@@ -53,6 +53,7 @@ def _frame(spans: list[Span], ready: Prepared | None) -> pl.DataFrame:
 def roll(catalog: Catalog, snapshot: Snapshot) -> None:
     if snapshot.recent:
         add(catalog, snapshot, snapshot.recent, snapshot.tail_id)
+        catalog.run("pragma incremental_vacuum")
 
 
 def merge_small(catalog: Catalog, stored: Stored) -> None:
@@ -93,7 +94,7 @@ def reprice(catalog: Catalog, snapshot: Snapshot, trace_ids: list[str], prices: 
 def removing(catalog: Catalog, stored: Stored, trace_ids: Collection[str]) -> Iterator[None]:
     """Rewrite the segments that hold these traces. The block is part of the transaction that lists them."""
     held = among(trace_ids).any()
-    old = [segment for segment in stored.segments if stored.summaries(segment).select(held).item()]
+    old = [segment for segment in stored.segments if stored.places_in(segment).select(held).item()]
     new = [made for s in old for made in _write(catalog, [_without(stored, s, trace_ids)])]
     with catalog.transaction():
         _replace(catalog, stored, old, new)
@@ -117,8 +118,11 @@ def _without(
     stored: Stored, segment: Segment, trace_ids: Collection[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     kept = ~among({*trace_ids, *stored.masks.get(segment.name, ())})
-    spans = segment.read(lambda scan: scan.filter(kept).collect())
-    return spans, stored.summaries(segment).filter(kept).select(*SUMMARY_SCHEMA)
+
+    def read(scan: pl.LazyFrame) -> pl.DataFrame:
+        return scan.filter(kept).collect()
+
+    return segment.read(read), segment.read(read, "traces")
 
 
 def _write(catalog: Catalog, parts: Collection[tuple[pl.DataFrame, pl.DataFrame]]) -> list[Segment]:

@@ -16,6 +16,8 @@ def record_reply(live: LiveSpan, reply: Any) -> None:
     if error := reply.get("error"):
         live.set_error(error.get("message") or str(error) if isinstance(error, dict) else str(error))
     usage = reply.get("usage") or {}
+    if not usage.get("prompt_tokens", usage.get("input_tokens")) and not usage.get("total_tokens"):
+        usage = {}  # no prompt is empty: zeros come from an endpoint that does not count
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     live.set_usage(
         model=reply.get("model") or None,

@@ -139,3 +139,16 @@ def test_people_who_share_an_account_on_a_hub_sign_with_their_own_names(lab, mon
     lab.store.add_spans(make_traces(1))
     monkeypatch.setenv("JUPYTERHUB_USER", "ana")
     assert lab.add_feedback("t0", "ok", True).author == "ana"
+
+
+def test_assessments_are_read_in_parts_with_their_edits(lab, monkeypatch):
+    monkeypatch.setattr("agentlab.store.assessment_frame._PART", 2)
+    lab.store.add_spans(make_traces(1))
+    labels = [lab.add_feedback("t0", f"n{number}", 1) for number in range(5)]
+    assert lab.assessments().height == lab.traces("feedback.n0 = 1").height * 5
+    lab.edit_assessment(labels[0].assessment_id, value=True)
+    lab.edit_assessment(labels[1].assessment_id, value=2)
+    lab.delete_assessment(labels[1].assessment_id)
+    for reader in (lab, al.Lab(lab.path)):
+        assert sorted(reader.assessments()["name"]) == ["n0", "n2", "n3", "n4"]
+        assert reader.traces("feedback.n0 = true and feedback.n1 is null").height == 1

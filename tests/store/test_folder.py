@@ -120,3 +120,16 @@ def test_an_inline_image_is_stored_once_and_kept_out_of_text(lab):
     assert lab.traces()["request"].str.len_chars().max() < 200
     assert lab.traces(search=IMAGE[1000:1040]).is_empty()
     assert lab.store.files.restore(lab.get_trace("t9").root.inputs_json) == turns[9].inputs_json
+
+
+def test_a_reader_that_stays_open_lists_what_a_new_one_does(lab, monkeypatch):
+    monkeypatch.setattr(handle, "_SEGMENT_SPANS", 3)
+    draw, reader = random.Random(0), al.Lab(lab.path)
+    for turn in range(40):
+        ids = [f"t{number}" for number in draw.sample(range(60), draw.randrange(1, 6))]
+        if turn % 7 == 6:
+            lab.store.purge(ids)
+        else:
+            lab.store.add_spans([make_span(i, f"s{turn}", at=draw.randrange(9)) for i in ids], bulk=True)
+        if draw.random() < 0.6:
+            assert reader.traces().equals(al.Lab(lab.path).traces())

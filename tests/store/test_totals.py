@@ -118,3 +118,14 @@ def test_any_order_and_repetition_of_spans_gives_the_same_trace(tmp_path_factory
             assert lab.spans().height == 4
 
     check()
+
+
+def test_a_call_with_no_usage_makes_the_cost_unknown_unless_a_span_above_speaks_for_it(lab):
+    call = {"kind": "llm", "model": "gpt-4o-mini", "inputs": "Hi"}
+    usage = {"input_tokens": 10, "output_tokens": 5}
+    for name, root, other in (("partial", {}, usage), ("whole", usage | {"cost": 0.5}, {})):
+        children = [make_span(name, "a", "root", **call), make_span(name, "b", "root", **call, **other)]
+        lab.store.add_spans([make_span(name, session_id=name, **root), *children])
+    found = lab.traces(sort="trace_id").select("trace_id", "tokens", "cost", "incomplete")
+    assert found.rows() == [("whole", 15, 0.5, False), ("partial", 15, None, True)]
+    assert lab.sessions("session_id = 'partial'")["cost"].to_list() == [None]

@@ -144,3 +144,11 @@ def test_the_responses_api_is_recorded(lab, only, stream):
         1001,
         900,
     )
+
+
+def test_an_endpoint_that_counts_nothing_gives_no_tokens_and_no_cost(lab, only):
+    reply = {"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}}
+    http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply)))
+    with lab.record(), openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="k", http_client=http) as client:
+        client.chat.completions.create(**ASK)
+    assert (only().tokens, only().cost) == (None, None)

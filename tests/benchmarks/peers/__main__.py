@@ -170,10 +170,12 @@ def report(results):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--traces", type=int, default=3000, help="a multiple of 100")
+    parser.add_argument("--traces", type=int, default=3000, help="a multiple of 100; past 100,000, of that")
     parser.add_argument("--mlflow", metavar="PYTHON")
     parser.add_argument("--phoenix", metavar="PYTHON")
     options = parser.parse_args()
+    if options.traces % (GENERATED if options.traces > GENERATED else 100):
+        parser.error("--traces is a multiple of 100, and past 100,000 a multiple of that")
     folder = options.folder.resolve()
     write_files(files := folder / f"files-{options.traces}", options.traces)
     pythons = {"agentlab": sys.executable, "mlflow": options.mlflow, "phoenix": options.phoenix}

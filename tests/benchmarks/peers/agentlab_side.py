@@ -1,8 +1,7 @@
-import resource
 from contextlib import AbstractContextManager
 
 import agentlab as al
-from tests.benchmarks.peers.harness import PAGE, answer
+from tests.benchmarks.peers.harness import PAGE, answer, peak_memory
 
 
 class Side(AbstractContextManager):
@@ -20,11 +19,7 @@ class Side(AbstractContextManager):
     def settle(self):
         pass
 
-    def peak_memory(self):
-        """This process's peak plus that of the one that parsed the file."""
-        return 1024 * sum(
-            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
+    peak_memory = staticmethod(peak_memory)
 
     def page(self):
         return self.lab.traces(limit=PAGE)["trace_id"].to_list()

@@ -5,6 +5,7 @@ Each tool has a module with a `Side` class. Every method returns its answer in o
 
 import importlib
 import json
+import resource
 import statistics
 import sys
 import time
@@ -74,12 +75,26 @@ def typical(work, arguments=None, budget=3):
     return statistics.median(times[1:])
 
 
+def peak_memory():
+    """This process's peak in bytes, plus that of its largest child, such as the one that parses a file."""
+    peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return sum(peaks) * (1 if sys.platform == "darwin" else 1024)
+
+
+class Rows(dict):
+    """Logs each figure as it is measured, so that a long run which fails late still leaves them."""
+
+    def __setitem__(self, name, row):
+        print(name, row[0], flush=True)
+        super().__setitem__(name, row)
+
+
 def measure(side, files, size):
     """Each row as (figure, answer)."""
-    rows = {}
+    rows = Rows()
     seconds, loaded = timed(side.load, files)
-    assert loaded == 8 * size, f"{loaded:,} spans were loaded of {8 * size:,}"
     rows["load"] = (seconds / size, loaded)
+    assert loaded == 8 * size, f"{loaded:,} spans were loaded of {8 * size:,}"
     side.settle()
     rows["disk"] = (
         sum(path.stat().st_size for path in side.folder.rglob("*") if path.is_file()) / size,
