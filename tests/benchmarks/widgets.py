@@ -36,6 +36,17 @@ TIME = """async ([action, selector, text]) => {
     return performance.now() - start;
 }"""
 
+# Three saved judges, ten runs of 200 cases, and a tuning on those cases whose first cards are answered.
+REST = """
+for kind in ("correctness", "relevance", "safety"):
+    lab.save_scorer(kind, model="judge")
+cases = lab.dataset("questions", [(f"Question {n}?", f"Answer {n}.") for n in range(200)])
+for n in range(10):
+    lab.evaluate(lambda question: question, cases, [al.scorers.exact()], version=f"v{n}")
+tuning = lab.tune(lab.agent("tuned", lambda question, agent_config: question), cases)
+tuning.recommend(10)
+"""
+
 
 def fill(lab, size):
     for start in range(0, size, 10_000):
@@ -134,6 +145,15 @@ def measure(notebook, size):
     )
     chat = "al.widgets.Chat(lab.agent('echo', lambda question: question, greeting='Hello'))"
     report("Chat, first paint", first_paint(notebook, chat, ".chat", "Hello"))
+    notebook.run(REST)
+    for call, selector, text in (
+        ("Scorers(lab)", ".scorer-cards", "relevance"),
+        ("Runs(lab)", ".run-rows", "v9"),
+        ("ReviewDeck(tuning)", ".face", "Actual answer"),
+        ("Tuning(tuning)", ".face", "Actual answer"),
+    ):
+        name = call.partition("(")[0]
+        report(f"{name}, first paint", first_paint(notebook, f"al.widgets.{call}", selector, text))
 
 
 def main():

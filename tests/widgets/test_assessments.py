@@ -176,7 +176,7 @@ def test_a_labelling_pass_by_keyboard(lab, notebook):
     widget = notebook.show(code)
     keys, question = notebook.page.keyboard, widget.get_by_role("region", name="Input")
     question.click()
-    for key, number in [("y", 1), ("n", 2), ("ArrowLeft", 1), ("y", 2), ("j", 3), ("k", 2)]:
+    for key, number in [("y", 1), ("N", 2), ("ArrowLeft", 1), ("y", 2), ("j", 3), ("k", 2)]:
         keys.press(key)
         expect(question).to_contain_text(f"question {number}")
         expect(widget.get_by_role("group", name="Labelling")).not_to_have_attribute("aria-busy", "true")
@@ -197,6 +197,35 @@ def test_a_labelling_pass_by_keyboard(lab, notebook):
     assert notebook.value("[labels.trace.request, labels.frame.height]") == ["question 2", 3]
     assert notebook.cell_count() == 1
     expect(notebook.show(code).get_by_text("3 / 4")).to_be_visible()
+
+
+def test_a_pass_shows_the_whole_conversation_and_no_score_before_the_answer(lab, notebook):
+    said = ["My order?", "Which one?", "The blue lamp", "It has shipped."]
+    messages = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(said)]
+    for version, reward in (("v1", 1), ("v2", 0)):
+        rows = [{"case_id": n, "traj": messages, "reward": reward} for n in range(2)]
+        lab.load_run(rows, version=version, messages="traj", scores=["reward"])
+    widget = notebook.show("(labels := al.widgets.Assessments(lab.compare('v1', 'v2').broken, lab))")
+    expect(widget.locator(".message")).to_contain_text(said[1:])
+    expect(widget.get_by_role("region", name="Scores")).to_have_text("ScoresHidden until you answer")
+    widget.get_by_role("button", name="Yes").click()
+    expect(widget).to_contain_text("2 / 2")
+    widget.get_by_label("Previous trace").click()
+    expect(widget.get_by_role("region", name="Scores")).to_contain_text("rewardNo")
+    assert notebook.value("labels.trace.version") == "v2"
+
+
+def test_people_who_share_an_account_do_not_replace_each_others_answers(lab, notebook):
+    lab.store.add_spans(many(2))
+    lab.add_feedback(FIRST, "helpful", True)
+    widget = notebook.show(f"al.widgets.Assessments({[trace_id(0), FIRST]}, lab)")
+    widget.get_by_label("Next trace").click()
+    expect(widget).to_contain_text("2 / 2")
+    for answer, values in (("No", [True, False]), ("Yes", [True, True])):
+        widget.locator(".footer").get_by_role("button", name=answer).click()
+        expect(widget.locator(".footer [aria-pressed=true]")).to_contain_text(answer)
+        expect(widget.get_by_role("group", name="Labelling")).not_to_have_attribute("aria-busy", "true")
+        assert [value for _, _, value, _, _ in stored(lab)] == values
 
 
 def test_two_people_label_one_lab_at_once(lab, notebook):

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -281,6 +283,20 @@ def test_python_can_ask_and_the_static_view_holds_the_talk(lab):
     assert "&lt;B&gt;HI" in chat._repr_mimebundle_()[0]["text/html"]
 
 
-def test_a_bare_function_is_refused_with_the_fix():
-    with pytest.raises(al.InputError, match=r"lab\.agent"):
-        al.widgets.Chat(print)
+def test_a_bare_function_is_an_agent_of_its_own(lab, tmp_path):
+    def shout(question):
+        return question.upper()
+
+    named = lab.agent("shout", shout, instructions="Be loud.")
+    assert al.widgets.Chat(shout, lab).ask("hi").wait().answer == "HI"
+    assert lab.traces().select("name", "request").rows() == [("shout()", "hi")]
+    assert lab.agent("shout").config == named.config
+    with al.Lab(tmp_path / "other"), pytest.raises(al.InputError, match=r"Chat\(function, lab\)"):
+        al.widgets.Chat(shout)
+
+
+def test_a_bare_function_finds_the_only_open_lab(tmp_path):
+    code = "import agentlab as al; lab = al.Lab('only'); al.widgets.Chat(str.upper).ask('hi').wait()"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    with al.Lab(tmp_path / "only") as lab:
+        assert lab.traces()["response"].to_list() == ["HI"]

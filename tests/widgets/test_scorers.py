@@ -84,6 +84,42 @@ def test_a_scorer_is_created_in_three_tabs(lab, notebook):
     assert SavedScorers(lab.store).get("polite").options == {"prompt": "Is it polite?\nBe strict."}
 
 
+@pytest.mark.usefixtures("endpoint")
+def test_a_judge_is_given_a_range_and_a_pass_mark_then_labels(lab, notebook):
+    widget = notebook.show("al.widgets.Scorers(lab)")
+    button(widget, "New scorer").click()
+    widget.get_by_label("Name").fill("tone")
+    tab(widget, "Judge").click()
+    widget.get_by_label("Kind of judge").select_option("judge")
+    widget.get_by_label("Prompt").fill("How warm is it?")
+    widget.get_by_role("radio", name="A number").click()
+    widget.get_by_label("Pass mark").fill("6")
+    button(widget, "Create").click()
+    expect(widget).to_contain_text("Must be from 1 to 5")
+    widget.get_by_label("Highest").fill("10")
+    button(widget, "Create").click()
+    card, saved = widget.get_by_role("article", name="tone"), SavedScorers(lab.store)
+    expect(card).to_contain_text("1 – 10")
+    assert saved.get("tone").options == {"prompt": "How warm is it?", "range": [1, 10], "pass_mark": 6}
+
+    button(widget, "Edit tone").click()
+    tab(widget, "Judge").click()
+    expect(widget.get_by_label("Pass mark")).to_have_value("6")
+    widget.get_by_role("radio", name="A label").click()
+    widget.get_by_label("Labels, one on each line").fill("warm\n cold\n")
+    button(widget, "Save").click()
+    expect(card).to_contain_text("warm, cold")
+    assert saved.get("tone").options == {"prompt": "How warm is it?", "labels": ["warm", "cold"]}
+
+    button(widget, "Edit tone").click()
+    tab(widget, "Judge").click()
+    widget.get_by_label("Kind of judge").select_option("clarity")
+    widget.get_by_label("Pass mark").fill("80")
+    button(widget, "Save").click()
+    expect(card).to_contain_text("Pass mark80")
+    assert saved.get("tone").options == {"pass_mark": 80}
+
+
 def test_creating_never_replaces_a_scorer(lab, notebook):
     notebook.set_width(700)
     widget = notebook.show("al.widgets.Scorers(lab, language='zh')")
@@ -93,7 +129,7 @@ def test_creating_never_replaces_a_scorer(lab, notebook):
     widget.get_by_label("模型名称").fill("their-model")
     lab.save_scorer("safety", name="mine", model="other")
     button(widget, "创建").click()
-    expect(widget.get_by_role("alert")).to_contain_text("There is a scorer named 'mine' already")
+    expect(widget.get_by_role("alert")).to_contain_text("已有名为 'mine' 的评分器")
     tab(widget, "基本信息").click()
     widget.get_by_label("名称").fill("相关")
     button(widget, "创建").click()

@@ -5,7 +5,8 @@ import { call, on } from "../base/kernel.js";
 import { t } from "../base/language.js";
 import { defineWidget } from "../base/widget.js";
 import { openTrace } from "../explorer/open.js";
-import { inputSection, outputSection } from "../explorer/overview.js";
+import { callChain, inputSection, outputSection } from "../explorer/overview.js";
+import { Spans } from "../explorer/spans.js";
 import { assessmentPanel } from "./panel.js";
 
 /**
@@ -16,6 +17,7 @@ import { assessmentPanel } from "./panel.js";
  * @property {string} name
  * @property {unknown} vote
  * @property {import("../explorer/overview.js").Exchange} exchange
+ * @property {import("../explorer/spans.js").Columns} spans
  * @property {import("./panel.js").Assessed} assessments
  */
 
@@ -60,8 +62,18 @@ export default defineWidget((root, /** @type {Pass} */ first, signal) => {
   }
 
   function drawTrace() {
-    panel = assessmentPanel(pass.assessments, { onchange: reread });
-    const reading = h("div.stack.padded.scroll", inputSection(pass.exchange), outputSection(pass.exchange));
+    panel = assessmentPanel(pass.assessments, {
+      onchange: reread,
+      blind: () => several && pass.vote === null,
+    });
+    const { exchange, spans } = pass;
+    const steps = spans.id.length > 1 && callChain(exchange.id, new Spans(spans));
+    const reading = h(
+      "div.stack.padded.scroll",
+      inputSection(exchange, true),
+      outputSection(exchange),
+      steps,
+    );
     fill(body, reading, panel.element);
   }
 
@@ -129,7 +141,8 @@ export default defineWidget((root, /** @type {Pass} */ first, signal) => {
     Object.assign(letters, { j: () => step(1), k: () => step(-1), u: () => move("next_unlabelled") });
     onKeys(view, { ArrowRight: () => step(1), ArrowLeft: () => step(-1) });
   }
-  onKeys(view, letters);
+  const scroll = (/** @type {number} */ top) => body.firstElementChild?.scrollBy({ top });
+  onKeys(view, { ...letters, ArrowDown: () => scroll(120), ArrowUp: () => scroll(-120) });
 
   /** @param {Pass} next */
   function show(next) {

@@ -46,7 +46,7 @@ export function valueBadge(card) {
 
 /** @param {Card} card */
 function writer(card) {
-  const source = { human: t("Person", "人工"), judge: t("Judge", "评审模型"), code: t("Code", "代码") }[
+  const source = { human: t("Person", "人工"), judge: t("Judge", "评判模型"), code: t("Code", "代码") }[
     card.source
   ];
   return card.source === "human"

@@ -26,6 +26,8 @@ class Assessing(Widget):
     ) -> None:
         self._lab_store = store
         self.author = author or labelling.current_user()
+        self._named = bool(author)
+        self._voted: set[str] = set()
         super().__init__(language=language)
 
     @property
@@ -63,7 +65,7 @@ class Assessing(Widget):
         return self._on_assessments(trace_id)
 
     def _on_sign(self, trace_id: str, author: str) -> dict[str, Any]:
-        self.author = author.strip()
+        self.author, self._named = author.strip(), True
         return self._on_assessments(trace_id)
 
     def _on_media(self, reference: str) -> str:
@@ -110,10 +112,12 @@ class Assessing(Widget):
             held = self._own_feedback(trace_id, name)
             if held and value is None:
                 self._store.assessments.delete(held.assessment_id)
-            elif held and held.value is not value:
+            # People may share an account, so without a name of their own an earlier answer may be another's.
+            elif held and held.value is not value and (self._named or trace_id in self._voted):
                 labelling.edit(self._store, held.assessment_id, {"value": value}, self.author)
-            elif not held and value is not None:
+            elif value is not (held and held.value):
                 self._add("feedback", trace_id, name, value, None, None)
+                self._voted.add(trace_id)
 
     def _static_assessments(self, assessments: list[Assessment]) -> str:
         t = self._t

@@ -1,4 +1,4 @@
-import { button, empty, section } from "../base/controls.js";
+import { button, disclosure, empty, section } from "../base/controls.js";
 import { fill, h } from "../base/dom.js";
 import { allValid, field, form } from "../base/fields.js";
 import { call } from "../base/kernel.js";
@@ -32,8 +32,9 @@ const drafts = new Map();
  * @param {(id: string) => string | undefined} [options.spanName]
  * @param {() => string | undefined} [options.currentSpan] The span that a new assessment may be about.
  * @param {(assessed: Assessed) => void} [options.onchange]
+ * @param {() => boolean} [options.blind] Fold the scores away: a label that copies a judge cannot check it.
  */
-export function assessmentPanel(initial, { spanName, currentSpan, onchange } = {}) {
+export function assessmentPanel(initial, { spanName, currentSpan, onchange, blind } = {}) {
   let data = initial;
   const trace = { trace_id: data.traceId };
   /** @type {Set<string>} */
@@ -142,7 +143,13 @@ export function assessmentPanel(initial, { spanName, currentSpan, onchange } = {
       });
     const sections = groups.map(([title, belongs]) => {
       const cards = data.cards.filter((card) => belongs(card) && card.id !== draft?.id);
-      return cards.length > 0 && section(title, cards.map(view));
+      if (!cards.length) return null;
+      const folded = blind?.() && cards.every((card) => card.type === "feedback" && card.source !== "human");
+      const why = h("span.muted.small", t("Hidden until you answer", "作答后显示"));
+      return section(
+        title,
+        folded ? disclosure(why, () => h("div.stack", cards.map(view))) : cards.map(view),
+      );
     });
     const hint = t(
       "Feedback says how good the answer was; an expectation, what it should have been.",

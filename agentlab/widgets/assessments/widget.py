@@ -9,6 +9,7 @@ from agentlab.records.assessment import check_name
 from agentlab.records.trace import Trace
 from agentlab.store import Store
 from agentlab.widgets.base import Language, static
+from agentlab.widgets.explorer import tree
 from agentlab.widgets.explorer.browsing import Browsing
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ class Assessments(Browsing):
     """Add, edit and delete the assessments of a trace, or step through several as a labelling pass.
 
     Args:
-        traces: A trace, a list of traces or of their ids, or a frame with a `trace_id` column.
+        traces: A trace, a list of traces or of their ids, or a frame with a `trace_id` column. Of a
+            comparison's cases, such as `diff.broken`, it takes the candidate's traces.
         lab: The lab that holds them. It is needed with ids or a frame.
         name: The feedback that the keys Y and N set in a pass, and that its progress counts.
         author: Who is labelling; the system's user name by default.
@@ -88,6 +90,7 @@ class Assessments(Browsing):
             "name": self._name,
             "vote": vote and vote.value,
             "exchange": self._exchange(trace),
+            "spans": tree.columns(trace),
             "assessments": self._on_assessments(trace.trace_id),
         }
 
@@ -126,9 +129,10 @@ class Assessments(Browsing):
 
 def _resolve(traces: Any, lab: "Lab | None") -> tuple[Store, list[str]]:
     if hasattr(traces, "columns"):
-        if "trace_id" not in traces.columns:
+        column = next((name for name in ("trace_id", "candidate_trace_id") if name in traces.columns), None)
+        if column is None:
             raise InputError("The frame has no `trace_id` column; give one such as `lab.traces()` returns.")
-        traces = traces["trace_id"].to_list()
+        traces = traces[column].to_list()
     given = list(traces) if isinstance(traces, Iterable) and not isinstance(traces, str) else [traces]
     if not given:
         raise InputError("There are no traces to label; give at least one.")

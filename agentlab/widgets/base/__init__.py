@@ -1,5 +1,6 @@
 """What all widgets share: the kernel connection, the theme and the components."""
 
-from agentlab.widgets.base.widget import Language, Widget, in_background
+from agentlab.reports.language import Language
+from agentlab.widgets.base.widget import Widget, in_background
 
 __all__ = ["Language", "Widget", "in_background"]

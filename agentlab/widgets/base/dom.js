@@ -87,8 +87,9 @@ export function onKeys(element, bindings) {
   element.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || composing(event)) return;
     const chord = event.ctrlKey || event.metaKey;
+    const key = event.key.length > 1 ? event.key : event.key.toLowerCase(); // Caps Lock may be on
     const shift = event.shiftKey && event.key.length > 1;
-    const name = `${chord ? "Mod+" : ""}${event.altKey ? "Alt+" : ""}${shift ? "Shift+" : ""}${event.key}`;
+    const name = `${chord ? "Mod+" : ""}${event.altKey ? "Alt+" : ""}${shift ? "Shift+" : ""}${key}`;
     const target = /** @type {HTMLElement} */ (event.target);
     const typing = target.matches("textarea, select, input:not([type=checkbox])");
     const pressing = target.matches("button, summary, a, input") && ["Enter", " "].includes(name);

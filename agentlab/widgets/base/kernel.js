@@ -18,12 +18,12 @@ export function connect(widgetModel) {
   model = widgetModel;
   model.on(
     "msg:custom",
-    (/** @type {{id: string, event?: string, json: string, error?: string}} */ message) => {
+    (/** @type {{id: string, event?: string, json: string, error?: [string, string]}} */ message) => {
       if (message.event) return announce(message.event, JSON.parse(message.json));
       const request = pending.get(message.id);
       pending.delete(message.id);
       if (message.error === undefined) request?.resolve(JSON.parse(message.json));
-      else request?.reject(new Error(message.error));
+      else request?.reject(new Error(t(...message.error)));
       if (!pending.size) announce("waiting", false);
     },
   );

@@ -3,18 +3,19 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import anywidget
 import traitlets
 
-from agentlab.errors import AgentlabError, InputError
+from agentlab.errors import InputError
 from agentlab.records.payload import clean_text
+from agentlab.reports.language import Language
 from agentlab.widgets.base.bundle import bundle
+from agentlab.widgets.base.errors import describe
 from agentlab.widgets.base.values import Values
 from agentlab.widgets.base.wire import encode
 
-Language = Literal["en", "zh"]
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
@@ -22,11 +23,6 @@ def in_background(handler: Handler) -> Handler:
     """Answer a request from a thread, so that the kernel stays free while it waits on a model."""
     handler.__dict__["in_background"] = True
     return handler
-
-
-def describe(error: BaseException) -> str:
-    """An error in the words to show beside the control that caused it."""
-    return clean_text(str(error) if isinstance(error, AgentlabError) else f"{type(error).__name__}: {error}")
 
 
 class Widget(anywidget.AnyWidget):
@@ -80,7 +76,7 @@ class Widget(anywidget.AnyWidget):
             try:
                 if handler is None:
                     raise InputError(f"{type(self).__name__} has no request {message['name']!r}.")
-                reply = {"json": encode(handler(**arguments))}
+                reply: dict[str, Any] = {"json": encode(handler(**arguments))}
             except Exception as error:
                 reply = {"error": describe(error)}
             self.send({"id": message["id"], **reply})

@@ -181,7 +181,7 @@ export default defineWidget((root, /** @type {Chat} */ first, signal) => {
     const steps = last.steps.map((step) =>
       step.state === "running" ? { ...step, state: /** @type {const} */ ("stopped") } : step,
     );
-    showProgress({ ...last, steps, state: "error", error: error.message, approval: null });
+    showProgress({ ...last, steps, state: "error", error: [error.message, error.message], approval: null });
   }
   on("state", show, signal);
   on("turn", showProgress, signal);

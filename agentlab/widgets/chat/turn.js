@@ -12,7 +12,7 @@ import { stepList } from "./steps.js";
 
 /**
  * What `turn_view` sends.
- * @typedef {Record<"question" | "answer" | "html", string> & Record<"error" | "traceId", string | null>
+ * @typedef {Record<"question" | "answer" | "html", string> & {error: [string, string] | null, traceId: string | null}
  *   & {state: import("./steps.js").State, steps: import("./steps.js").Step[], earlierSteps: number}
  *   & {approval: Approval | null, vote?: unknown}} Turn
  */
@@ -51,7 +51,7 @@ export function turnView(question, { ask, explore }) {
     return [
       state === "error" &&
         notice(
-          error,
+          error && t(...error),
           "bad",
           button(t("Try again", "重试"), () => ask(question), { icon: "refresh" }),
         ),

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from agentlab.agents import Step, Turn
+from agentlab.widgets.base.errors import in_both
 from agentlab.widgets.base.markdown import to_html
 from agentlab.widgets.base.values import Values
 
@@ -21,7 +22,7 @@ def turn_view(turn: Turn, values: Values) -> dict[str, Any]:
         "state": state,
         "answer": answer,
         "html": to_html(answer) if state == "running" else _html(answer),
-        "error": turn.error,
+        "error": in_both(turn.error),
         "traceId": turn.trace_id,
         "steps": steps[-_STEPS:],
         "earlierSteps": max(0, len(steps) - _STEPS),

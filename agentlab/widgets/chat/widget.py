@@ -2,15 +2,21 @@
 
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentlab.agents import Agent, Turn
+from agentlab.agents.registry import Agents
 from agentlab.errors import InputError
+from agentlab.store import open_stores
 from agentlab.widgets.base import Language, static
 from agentlab.widgets.base.values import preview
 from agentlab.widgets.chat.turns import turn_view
 from agentlab.widgets.explorer.browsing import Browsing
+
+if TYPE_CHECKING:
+    from agentlab.lab import Lab
 
 FEEDBACK = "helpful"
 """The name under which thumbs are saved."""
@@ -23,7 +29,8 @@ class Chat(Browsing):
     """Talk to an agent and watch it work. Every turn is a trace in the agent's lab.
 
     Args:
-        agent: From `lab.agent(...)`: the ready-made agent, or your own callable.
+        agent: From `lab.agent(...)`, or any callable that takes the question.
+        lab: Where a plain callable's traces go. It is needed only if several labs are open.
         conversation_id: An earlier conversation to go on with; see `agent.conversations()`.
         author: Whose thumbs they are; the system's user name by default.
         language: `"en"` or `"zh"`; by default the browser's.
@@ -36,17 +43,14 @@ class Chat(Browsing):
 
     def __init__(
         self,
-        agent: Agent,
-        conversation_id: str | None = None,
+        agent: Callable[..., Any],
+        lab: "Lab | None" = None,
         *,
+        conversation_id: str | None = None,
         author: str | None = None,
         language: Language | None = None,
     ) -> None:
-        if not isinstance(agent, Agent):
-            raise InputError(
-                f"{agent!r:.80} has no lab for its traces; give `Chat(lab.agent('name', function))`."
-            )
-        self.agent = agent
+        self.agent = agent = agent if isinstance(agent, Agent) else _registered(agent, lab)
         self.conversation = agent.conversation(conversation_id)
         super().__init__(agent.store, author=author, language=language)
 
@@ -135,3 +139,16 @@ class Chat(Browsing):
 
     def __repr__(self) -> str:
         return f"Chat({self.agent.name!r}, turns={len(self.conversation.turns)})"
+
+
+def _registered(function: Callable[..., Any], lab: "Lab | None") -> Agent:
+    if not callable(function):
+        raise InputError(
+            f"The agent is {function!r:.80}; give a function of the question, or `lab.agent(...)`."
+        )
+    stores = {store.path: store for store in ([lab.store] if lab else open_stores()) if not store.read_only}
+    if len(stores) != 1:
+        raise InputError("Say which lab, open for writing, is to keep the traces: `Chat(function, lab)`.")
+    # The brackets keep it from becoming a new version of a `lab.agent` that has the function's name.
+    name = f"{getattr(function, '__name__', type(function).__name__)}()"
+    return Agents(*stores.values()).declare(name, function, None, ())

@@ -18,7 +18,7 @@ import { markdown } from "../base/markdown.js";
  * @property {string | null} expected
  * @property {string | null} expectedHtml
  * @property {string | null} answerHtml
- * @property {string | null} error
+ * @property {[string, string] | null} error
  * @property {Why[]} why
  * @property {number} limit
  * @property {(Correction & {verdict: Verdict, author: string | null, at: number})[]} reviews
@@ -68,7 +68,7 @@ export function cardBody(card, { trace, refresh }) {
   /** @param {string | null} html @param {string} otherwise */
   const text = (html, otherwise) => h("div.said.scroll", html ? markdown(html) : h("span.faint", otherwise));
   let answer = text(card.answerHtml, t("The answer is empty.", "回答为空。"));
-  if (card.error) answer = notice(card.error, "bad", button(t("Try again", "重试"), again));
+  if (card.error) answer = notice(t(...card.error), "bad", button(t("Try again", "重试"), again));
   if (!card.traceId)
     answer = h("div.said.row.muted", spinner(), t("The agent is answering…", "智能体回答中…"));
   const open = card.traceId && button(t("Trace", "追踪"), trace, { icon: "trace", look: "link" });

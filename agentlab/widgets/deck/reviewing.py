@@ -7,6 +7,7 @@ from agentlab.records.payload import to_text
 from agentlab.tuning import Card, Tuning
 from agentlab.tuning.records import MAX_TEXT, Verdict
 from agentlab.widgets.base import Language, in_background, markdown, static
+from agentlab.widgets.base.errors import in_both
 from agentlab.widgets.base.values import preview
 from agentlab.widgets.explorer.browsing import Browsing
 
@@ -78,7 +79,7 @@ def card_view(card: Card) -> dict[str, Any]:
         "expected": card.expected if len(card.expected or "") <= MAX_TEXT else None,
         "expectedHtml": html(card.expected),
         "answerHtml": html(card.answer),
-        "error": card.error and preview(card.error, 2000),
+        "error": in_both(card.error and preview(card.error, 2000)),
         "why": card.why,
         "limit": MAX_TEXT,
         "reviews": [

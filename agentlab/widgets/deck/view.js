@@ -180,10 +180,10 @@ export function deckView(signal, { first, onchange }) {
     u: undo,
     t: trace,
   };
-  const bindings = Object.entries(actions).flatMap(([key, action]) => {
+  const bindings = Object.entries(actions).map(([key, action]) => {
     // A key that is held down must not judge cards that nobody has read.
     const press = (/** @type {KeyboardEvent} */ event) => correcting || event.repeat || attempt(view, action);
-    return [key, key.toUpperCase()].map((name) => [name, press]);
+    return [key, press];
   });
   onKeys(view, Object.fromEntries(bindings));
   if (first) show(first);

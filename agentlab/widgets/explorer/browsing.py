@@ -35,7 +35,7 @@ class Browsing(Assessing):
     def _exchange(self, trace: Trace) -> dict[str, Any]:
         """What was asked and answered."""
         show, inputs = self._values.show, trace.root.inputs
-        context = _context(trace)
+        context, later = _context(trace), _later_turns(trace)
         retrievals = [span for span in trace.find(kind="retriever") if span.outputs_json][:_RETRIEVALS]
         has_more = isinstance(inputs, dict | list) and (len(inputs) > 1 or trace.request is None)
         return {
@@ -46,6 +46,7 @@ class Browsing(Assessing):
             "request": None if trace.request is None else show(trace.request),
             "response": None if trace.response is None else show(trace.response),
             "context": payloads.chat(context, self._values) if context else None,
+            "later": payloads.chat(later, self._values) if later else None,
             "retrieved": [{"name": span.name, "value": show(span.outputs)} for span in retrievals],
             "inputs": show(inputs) if has_more else None,
         }
@@ -80,7 +81,8 @@ class Browsing(Assessing):
         self, trace_id: str, span_id: str | None, part: Literal["inputs", "outputs"], end: int
     ) -> dict[str, Any]:
         trace = self._trace(trace_id)
-        messages = as_messages(getattr(trace.span(span_id), part)) if span_id else _context(trace)
+        around = _context if part == "inputs" else _later_turns
+        messages = as_messages(getattr(trace.span(span_id), part)) if span_id else around(trace)
         return payloads.chat(messages or [], self._values, end)
 
     def _on_search_spans(self, trace_id: str, keyword: str) -> list[str]:
@@ -115,3 +117,11 @@ def _context(trace: Trace) -> list[Message]:
     prompts = (as_messages(span.inputs) for span in (trace.root, *trace.find(kind="llm")[:1]))
     system = [message for prompt in prompts for message in prompt or [] if message.role == "system"]
     return system[:1] + earlier_turns(trace.root.inputs)
+
+
+def _later_turns(trace: Trace) -> list[Message]:
+    """In a logged conversation, what both sides said after the request, if the user spoke again."""
+    outputs = trace.root.outputs
+    logged = as_messages(outputs.get("conversation")) if isinstance(outputs, dict) else None
+    spoken = [Message(m.role, m.content) for m in logged or () if m.role != "tool" and m.content]
+    return spoken if any(message.role == "user" for message in spoken) else []

@@ -14,7 +14,7 @@ import { payloadSection, spanBrief } from "./span.js";
 /**
  * @typedef {Record<"id" | "name" | "state", string>
  *   & Record<"request" | "response" | "inputs", Shown | null>
- *   & {error: string | null, context: import("./messages.js").Chat | null}
+ *   & {error: string | null} & Record<"context" | "later", import("./messages.js").Chat | null>
  *   & {retrieved: {name: string, value: Shown}[]}} Exchange
  */
 
@@ -22,13 +22,17 @@ import { payloadSection, spanBrief } from "./span.js";
 const FIRST_STEPS = 8;
 const MORE_STEPS = 100;
 
-/** @param {Exchange} exchange */
-export function inputSection({ id, request, context, retrieved, inputs }) {
+/**
+ * @param {Exchange} exchange
+ * @param {boolean} [whole] Open the rest of a logged conversation.
+ */
+export function inputSection({ id, request, context, later, retrieved, inputs }, whole = false) {
   /**
    * @param {string} label
    * @param {() => import("../base/dom.js").Child} content
    */
-  const fold = (label, content) => disclosure(h("span.muted.clip", label), content, { class: "context" });
+  const fold = (label, content, open = false) =>
+    disclosure(h("span.muted.clip", label), content, { class: "context", open });
   const element = payloadSection(t("Input", "输入"), request);
   if (context) {
     const size = counted(context.earlier + context.messages.length, "message", "条消息");
@@ -39,6 +43,13 @@ export function inputSection({ id, request, context, retrieved, inputs }) {
     element.append(fold(t(`Retrieved by ${name}`, `${name} 检索到的内容`), () => valueView(value)));
   }
   if (inputs) element.append(fold(t("All inputs", "全部输入"), () => valueView(inputs)));
+  if (later) {
+    const size = counted(later.earlier + later.messages.length, "message", "条消息");
+    const label = t(`The conversation goes on: ${size}`, `后续对话：${size}`);
+    element.append(
+      fold(label, () => messageList(later, { trace_id: id, span_id: null, part: "outputs" }), whole),
+    );
+  }
   return element;
 }
 

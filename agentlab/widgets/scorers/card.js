@@ -15,6 +15,7 @@ import { kindName } from "./types.js";
  * @property {string} description
  * @property {string | null} model
  * @property {string | null} words The prompt or guidelines; null if only Python can edit them.
+ * @property {import("./scale.js").Scale} scale
  * @property {boolean} enabled
  * @property {number} sample_rate
  * @property {string | null} where
@@ -74,6 +75,9 @@ export function scorerCard(card, writable, edit) {
       [t("Future traces", "评估后续追踪"), card.enabled ? t("On", "开") : t("Off", "关")],
       [t("Sampling rate", "采样率"), `${asPercent(card.sample_rate)}%`],
       [t("Model", "模型"), card.model],
+      [t("Labels", "标签"), card.scale.labels?.join(", ")],
+      [t("Range", "范围"), card.scale.range?.join(" – ")],
+      [t("Pass mark", "及格线"), card.scale.pass_mark],
       [t("Taught on", "已学习"), card.taught > 0 && counted(card.taught, "label", "条标注")],
       [t("Filter", "筛选条件"), card.where && h("code.scorer-text", { title: card.where }, card.where)],
     ]),

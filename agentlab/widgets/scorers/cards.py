@@ -14,6 +14,9 @@ Status = Literal["off", "unknown", "unwatched", "blocked", "failing", "scoring"]
 WORDS = {"judge": "prompt", "guidelines": "guidelines"}
 """For the kinds that the user writes, the option that holds the words."""
 
+SCALE = ("labels", "range", "pass_mark")
+"""The options that say what a verdict may be, and which passes."""
+
 _AUTHOR = "online:"
 
 
@@ -55,6 +58,7 @@ def card(
     settings = ("name", "kind", "description", "model", "enabled", "sample_rate", "where")
     return {name: getattr(saved, name) for name in settings} | {
         "words": _words(saved),
+        "scale": {name: saved.options.get(name) for name in SCALE},
         "since": utc(saved.since_ns),
         "taught": len(saved.lessons.seen) if saved.lessons else 0,
         "status": status,

@@ -6,6 +6,7 @@ import { call, latestCall } from "../base/kernel.js";
 import { t } from "../base/language.js";
 import { dialog } from "../base/overlay.js";
 import { asPercent } from "./card.js";
+import { scalePart } from "./scale.js";
 import { kindGroups, kindName, kindQuestion } from "./types.js";
 
 /** @typedef {import("./card.js").Card} Card */
@@ -17,6 +18,9 @@ import { kindGroups, kindName, kindQuestion } from "./types.js";
  * @property {() => import("../base/fields.js").Field[]} fields Those in use now.
  * @property {() => Record<string, unknown>} read
  */
+
+/** What a scorer loses when its kind changes, and so must be sent again. */
+const OPTIONS = ["words", "labels", "range", "pass_mark"];
 
 /**
  * Open the form that creates a scorer or, given one, edits it.
@@ -46,7 +50,9 @@ export function openEditor(origin, offer, card) {
     }
     const values = read();
     const changed = Object.entries(values).filter(
-      ([key, value]) => value !== before[key] || (key === "words" && values.kind !== before.kind),
+      ([key, value]) =>
+        JSON.stringify(value) !== JSON.stringify(before[key]) ||
+        (OPTIONS.includes(key) && values.kind !== before.kind),
     );
     await (card ? call("edit", { ...Object.fromEntries(changed), name: card.name }) : call("create", values));
     element.close();
@@ -171,6 +177,7 @@ function judgePart({ models, kinds }, card) {
   ]);
   const fixed = () => kind.value === card?.kind && card.words === null;
   const words = () => (fixed() ? undefined : boxes.get(kind.value));
+  const scale = scalePart(() => kind.value, card);
   const details = h("div.stack");
 
   function draw() {
@@ -184,6 +191,7 @@ function judgePart({ models, kinds }, card) {
       details,
       hint(kindQuestion(kind.value, kinds)),
       words()?.element,
+      scale.draw(),
       fixed() && notice(structured, "accent"),
       Boolean(card?.taught) && kind.value !== card?.kind && notice(forgets, "warn"),
     );
@@ -195,11 +203,13 @@ function judgePart({ models, kinds }, card) {
       elsewhere,
       h("div.field", labelled(kindLabel, kind), details),
     ],
-    fields: () => [model.value ? undefined : other, words()].filter((each) => each !== undefined),
+    fields: () =>
+      [model.value ? undefined : other, words(), ...scale.fields()].filter((each) => each !== undefined),
     read: () => ({
       model: model.value || other.input.value.trim(),
       kind: kind.value,
       words: words()?.input.value,
+      ...scale.read(),
     }),
   };
 }

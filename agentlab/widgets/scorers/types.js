@@ -49,6 +49,13 @@ function find(kind) {
   return known().find(([, kinds]) => Object.hasOwn(kinds, kind))?.[1][kind];
 }
 
+/** Whether a kind scores from 0 to 100. @param {string} kind */
+export function isRubric(kind) {
+  return known()
+    .slice(2)
+    .some(([, kinds]) => Object.hasOwn(kinds, kind));
+}
+
 /** @param {string} kind */
 export function kindName(kind) {
   return kind === "code" ? t("Code", "代码") : (find(kind)?.[0] ?? kind);

@@ -77,6 +77,7 @@ class Scorers(Widget):
 
     def _on_create(self, name: str, kind: str, words: str = "", **settings: Any) -> None:
         options = {WORDS[kind]: words} if kind in WORDS else {}
+        settings = {key: value for key, value in settings.items() if value is not None}
         with self._lab.store.transaction():
             # Saving replaces a scorer of the same name, and filters do not tell names apart by their case.
             if check_name(name).lower() in (saved.name.lower() for saved in self._online.saved.list()):

@@ -170,7 +170,7 @@ function warning(flag, rule, rules) {
   return {
     memorises: t(
       "It memorises one case, so it may teach nothing about others.",
-      "只是记住了单个案例，可能无法推广。",
+      "只是记住了单个用例，可能无法推广。",
     ),
     contradicts: t(`It contradicts ${others}`, `与 ${others} 矛盾`),
     locked: t("It contradicts a locked part of the instructions.", "与指令中已锁定的部分矛盾。"),

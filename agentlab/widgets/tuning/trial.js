@@ -17,9 +17,9 @@ import { table } from "../base/table.js";
  */
 export function trialView(trial, open) {
   const chinese = {
-    better: "新版本在未见过的案例上明显更好。",
-    unclear: "在未见过的案例上没有可测出的差异。",
-    too_few: "案例太少，无法判断好坏。",
+    better: "新版本在未见过的用例上明显更好。",
+    unclear: "在未见过的用例上没有可测出的差异。",
+    too_few: "用例太少，无法判断好坏。",
     worse: "新版本明显更差。",
     vetoed: "新版本触发了一票否决项。",
     unscored: `试运行无法评分。${trial.message}`,
@@ -38,7 +38,7 @@ export function trialView(trial, open) {
     notice(t(trial.message, chinese[trial.verdict]), tone),
     trial.rows.length > 0 && h("div.card.scroll", figures(trial.rows)),
     trial.cases.length > 0 &&
-      disclosure(t(`Cases that changed: ${total}`, `有变化的案例：${total}`) + first, cases, {
+      disclosure(t(`Cases that changed: ${total}`, `有变化的用例：${total}`) + first, cases, {
         open: trial.blocks,
       }),
   ];
@@ -62,8 +62,8 @@ function figures(rows) {
         ? t("Cases passed", "通过率")
         : t("Answers without a crash", "未崩溃的回答");
   const headings = [
-    t("Cases that supplied no feedback", "未提供反馈的案例"),
-    t("Cases marked good", "标记为好的案例"),
+    t("Cases that supplied no feedback", "未提供反馈的用例"),
+    t("Cases marked good", "标记为好的用例"),
   ];
   return table({
     label: t("Trial", "试运行"),
@@ -86,7 +86,7 @@ function figures(rows) {
       ),
       column(t("Fixed", "修复"), (row) => count(row.fixed), 60),
       column(t("Broken", "变差"), (row) => count(row.broken), 68),
-      column(t("Cases", "案例"), (row) => count(row.n), 64),
+      column(t("Cases", "用例"), (row) => count(row.n), 64),
     ],
   });
 }

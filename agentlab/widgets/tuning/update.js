@@ -86,7 +86,7 @@ export function updateView(onchange, showChat) {
     drawActions();
     const doing =
       request === "trial" || check
-        ? t("Both versions are answering the trial's cases…", "两个版本正在回答试运行案例…")
+        ? t("Both versions are answering the trial's cases…", "两个版本正在回答试运行用例…")
         : t("Updating…", "更新中…");
     fill(result, h("div.row.muted", { role: "status" }, spinner(), doing));
     try {
@@ -144,7 +144,7 @@ export function updateView(onchange, showChat) {
     async function rollBack() {
       const text = t(
         `The prompt, examples, judge, dataset, tools and configuration return to version ${previous}. Reviews and guidelines stay.`,
-        `提示词、示例、评判器、数据集、工具和配置将回到版本 ${previous}。评审和准则保留。`,
+        `提示词、示例、评判模型、数据集、工具和配置将回到版本 ${previous}。评审和准则保留。`,
       );
       if (
         !(await confirmed(view, t("Roll back this update?", "回滚这次更新？"), text, t("Roll back", "回滚")))
@@ -179,7 +179,7 @@ function diffView({ parts, withoutExample }) {
   const titles = {
     prompt: t("Prompt", "提示词"),
     examples: t("Examples", "示例索引"),
-    judge: t("Guidelines judge", "准则评判器"),
+    judge: t("Guidelines judge", "准则评判模型"),
     dataset: t("Evaluation dataset", "评测数据集"),
     tools: t("Tool descriptions", "工具描述"),
     configuration: t("Configuration", "配置"),

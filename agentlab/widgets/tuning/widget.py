@@ -118,11 +118,7 @@ class Tuning(Choosing):
     @in_background
     def _on_apply(self, digest: str, check: bool, force: bool, tag: str) -> dict[str, Any]:
         if self.tuning.diff().after.digest != digest:
-            raise InputError(
-                self._t(
-                    "More feedback has come in; read the new diff first.", "有新的反馈，请先查看新的差异。"
-                )
-            )
+            raise InputError("More feedback has come in; read the new diff first.")
         outcome = self.tuning.apply(check=check, force=force, version=tag.strip() or None)
         trial = outcome.trial and _trial_view(outcome.trial)
         return {"applied": outcome.applied, "version": outcome.version, "trial": trial}
