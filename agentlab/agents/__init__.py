@@ -6,7 +6,7 @@ from agentlab.agents.config import AgentConfig
 from agentlab.agents.context import approvals, request_approval, under_evaluation
 from agentlab.agents.conversation import Conversation
 from agentlab.agents.loop import HaltError
-from agentlab.agents.mcp import mcp_tools
+from agentlab.agents.mcp import McpError, mcp_tools
 from agentlab.agents.tools import Tool
 from agentlab.agents.turn import Approval, Event, Step, Turn
 from agentlab.agents.versions import find_config
@@ -18,6 +18,7 @@ __all__ = [
     "Conversation",
     "Event",
     "HaltError",
+    "McpError",
     "Step",
     "Tool",
     "Turn",

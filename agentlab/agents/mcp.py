@@ -112,7 +112,9 @@ class _Connection:
         self._open: tuple[Any, Any] | None = None
 
     def list_tools(self) -> dict[str, Any]:
-        tools, cursor, seen = {}, None, set()
+        tools: dict[str, Any] = {}
+        seen: set[str | None] = set()
+        cursor = None
         while cursor not in seen:  # the last page has None; an empty string is a cursor like any other
             seen.add(cursor)
             page = self._request("list_tools", cursor=cursor)

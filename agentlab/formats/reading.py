@@ -90,7 +90,8 @@ def _read_json(record: jsonstream.Record, batch: Batch) -> None:
     # The bulk formats show in their first key, and decode straight from bytes.
     if opening := _BULK.match(record.data):
         with suppress(msgspec.ValidationError):
-            return (otlp if opening[1] == b"resourceSpans" else mlflow).read_json(record.data, batch)
+            read = otlp.read_json if opening[1] == b"resourceSpans" else mlflow.read_json
+            return read(record.data, batch)
     return read_value(jsonstream.value(record), batch)
 
 

@@ -48,7 +48,7 @@ def merge_records(
             held = ours.get(key, [])
             if versions[: len(held)] == held:
                 for version in versions[len(held) :]:
-                    append(target.catalog, *key, *version)
+                    append(target.catalog, key[0], key[1], *version)
                     copied += 1
             elif held[: len(versions)] != versions and held[-1][:3] != versions[-1][:3]:
                 clashes.append(key)
