@@ -85,8 +85,8 @@ export function explorer(first, onback) {
       toggle.ariaPressed = String(place.editor);
     };
     const lost = t(
-      "The source dropped some attributes, events or payloads",
-      "来源丢弃了部分属性、事件或内容",
+      "Some attributes, events or payloads were dropped, or some calls have no usage",
+      "部分属性、事件或内容被丢弃，或部分调用缺少用量",
     );
     const title = h(
       "div.row",
