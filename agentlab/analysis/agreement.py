@@ -183,7 +183,15 @@ def _label(store: Store, trace: Trace, given: Assessment, result: Result | None)
     """A run knows more of a case than its trace does, but an expectation put on the trace is newer."""
     case, files = Case.from_trace(trace), {}
     if result:
-        case = result.case if case.expected is None else replace(result.case, expected=case.expected)
+        case = (
+            result.case
+            if case.expected is None
+            else replace(
+                result.case,
+                expected=case.expected,
+                alternatives=case.alternatives or result.case.alternatives,
+            )
+        )
         files = {name: store.files.get(key) for name, key in result.files}
     return Label(trace, case, files, given.value, given.rationale, given.assessment_id)
 

@@ -35,6 +35,10 @@ def history_of(inputs: Any) -> list[dict[str, Any]]:
     return [{"content": turn.content, "role": turn.role} for turn in earlier_turns(inputs)]
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
 class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A failure to inject into a tool, which then does not run.
 
@@ -93,16 +97,18 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
 
     @classmethod
     def from_trace(cls, trace: "Trace", expectations: dict[str, Any] | None = None) -> "Case":
-        """The case that a trace answered. Its expected answer is the expectation named `answer`."""
+        """The case that a trace answered, with the answer, alternatives and facts that it expects."""
         if expectations is None:
             expectations = {a.name: a.value for a in trace.assessments if a.type == "expectation"}
         expected = next((expectations[name] for name in EXPECTED_NAMES if name in expectations), None)
-        facts = expectations.get("expected_facts") or []
+        facts, others = (_listed(expectations.get(name)) for name in ("expected_facts", "alternatives"))
+        answers = list(filter(None, map(as_text, [expected, *others])))
         return cls(
             question=trace.request or "",
-            expected=as_text(expected),
+            expected=answers[0] if answers else None,
+            alternatives=answers[1:],
             history=history_of(trace.root.inputs),
-            facts=[to_text(fact) for fact in (facts if isinstance(facts, list) else [facts])],
+            facts=[to_text(fact) for fact in facts],
             tags={name: to_text(value) for name, value in trace.tags.items()},
             group=trace.session_id,
             trace_id=trace.trace_id,

@@ -162,6 +162,29 @@ def summary(metrics: Sequence[Metric], scored: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows, _SUMMARY, orient="row")
 
 
+def judge_usage(metrics: Sequence[Metric], scored: pl.DataFrame) -> pl.DataFrame:
+    """One row for each judge's score, from the frame of `scores`."""
+    versions = {metric.name: metric.version for metric in metrics if metric.source == "judge"}
+    judged = scored.join(
+        pl.DataFrame(list(versions.items()), {"scorer": pl.String, "version": pl.String}, orient="row"),
+        "scorer",
+        maintain_order="left",
+    )
+    given = pl.coalesce("value", "label").is_not_null() & pl.col("reason").ne_missing(CRASHED)
+    # The scores of one call have one version, and only the first has its usage.
+    reported = pl.col("input_tokens").is_not_null().any().over("version")
+    silent = pl.col("silent").any()
+    unpriced = (pl.col("cost").is_null() & (pl.col("input_tokens") > 0)).any()
+    return (
+        judged.with_columns(silent=given & ~reported)
+        .group_by("scorer", maintain_order=True)
+        .agg(
+            pl.when(~silent).then(pl.col("input_tokens", "output_tokens").sum()),
+            cost=pl.when(~silent & ~unpriced).then(pl.sum("cost")),
+        )
+    )
+
+
 def mean_of(frame: pl.DataFrame, column: str, bounds: tuple[float, float] | None) -> tuple[float | None, ...]:
     """A column's mean and 95% interval, with each case's trials averaged first."""
     cases = (

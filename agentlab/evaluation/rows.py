@@ -258,11 +258,12 @@ def _case(row: Mapping[str, Any], roles: Mapping[str, str]) -> Case | None:
 def _expectations(own: dict[str, Any], fields: dict[str, Any]) -> None:
     """Take the expected answer and facts out of a column of expectations by name."""
     given = {name: value for name, value in own.pop("expectations").items() if value is not None}
-    name = next((name for name in EXPECTED_NAMES if name in given), None)
-    if name and "expected" not in fields:
-        fields["expected"] = as_text(given.pop(name))
-    if "expected_facts" in given:
-        fields.setdefault("facts", _items("facts", given.pop("expected_facts")))
+    answer = next((name for name in EXPECTED_NAMES if name in given), None)
+    if answer and "expected" not in fields:
+        fields["expected"] = as_text(given.pop(answer))
+    for role, name in (("facts", "expected_facts"), ("alternatives", "alternatives")):
+        if name in given:
+            fields.setdefault(role, _items(role, given.pop(name)))
     if given:
         own["expectations"] = given
 

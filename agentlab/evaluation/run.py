@@ -120,15 +120,9 @@ class Run:
 
     @property
     def judge_usage(self) -> pl.DataFrame:
-        """The tokens and cost of each judge. A reply from the cache uses none."""
+        """The tokens and cost of each judge. A cached reply uses none, and what is unknown is null."""
         scores = self.scores
-        judges = [metric.name for metric in self.info.metrics if metric.source == "judge"]
-        unpriced = (pl.col("cost").is_null() & (pl.col("input_tokens") > 0)).any()
-        return (
-            scores.filter(pl.col("scorer").is_in(pl.Series(judges, dtype=pl.String).implode()))
-            .group_by("scorer", maintain_order=True)
-            .agg(pl.col("input_tokens", "output_tokens").sum(), cost=pl.when(~unpriced).then(pl.sum("cost")))
-        )
+        return frames.judge_usage(self.info.metrics, scores)
 
     def pass_hat_k(self, k: int) -> float:
         """The chance that all of `k` trials of a case pass, over the cases with that many decided trials."""

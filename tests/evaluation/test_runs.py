@@ -8,7 +8,7 @@ import pytest
 import agentlab as al
 from agentlab.evaluation import workdir
 from agentlab.evaluation.runs import resolve_runs
-from tests.support.endpoint import Endpoint, Fail, Say, call, last_text
+from tests.support.endpoint import Endpoint, Fail, Raw, Say, call, last_text
 
 YES, NO = ({"reason": "so", "verdict": verdict} for verdict in ("yes", "no"))
 
@@ -420,3 +420,15 @@ def test_a_retried_judge_is_billed_for_both_tries(lab):
     with Endpoint(Say("{", usage=(10, 1)), Say(json.dumps(YES), usage=(10, 5))) as endpoint:
         run = lab.evaluate(upper, [("a", "A")], al.scorers.correctness(endpoint.model())).retry()
     assert run.judge_usage.select("input_tokens", "output_tokens").row(0) == (20, 6)
+
+
+def test_usage_that_an_endpoint_does_not_report_is_unknown_and_not_free(lab):
+    choice = {
+        "index": 0,
+        "finish_reason": "stop",
+        "message": {"role": "assistant", "content": json.dumps(YES)},
+    }
+    with Endpoint(Raw(json.dumps({"choices": [choice]}))) as endpoint:
+        run = lab.evaluate(upper, [("a", "A")], al.scorers.correctness(endpoint.model()))
+    assert run.judge_usage.rows() == [("correctness", None, None, None)]
+    assert run.rescore(keep=False).judge_usage.is_empty()
