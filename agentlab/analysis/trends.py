@@ -15,6 +15,7 @@ from agentlab.analysis.measures import clusters
 from agentlab.analysis.shown import Shown
 from agentlab.errors import InputError
 from agentlab.evaluation.ledger import read_results
+from agentlab.evaluation.production import IS_PRODUCTION
 from agentlab.store import Store
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def trends(
     if until is not None:
         tests[f"before {moment(until):%Y-%m-%d %H:%M} UTC"] = time < moment(until)
     if production:
-        tests["not part of an evaluation"] = pl.col("run_id").is_null()
+        tests["not part of an evaluation"] = IS_PRODUCTION
     scope = "; ".join(filter(None, (where, *tests)))
     return Trends(store, store.traces(where).filter(True, *tests.values()), by, scope)
 

@@ -1,13 +1,14 @@
 """One question to put to an agent, and what a good answer to it looks like."""
 
 import math
+import re
 import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from agentlab.fingerprint import digest
-from agentlab.records.payload import clean_text, to_json, to_text
+from agentlab.records.payload import clean_text, from_json, parse_json, to_json, to_text
 from agentlab.records.readable import earlier_turns
 from agentlab.tables import cell_text
 
@@ -35,8 +36,24 @@ def history_of(inputs: Any) -> list[dict[str, Any]]:
     return [{"content": turn.content, "role": turn.role} for turn in earlier_turns(inputs)]
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+def decoded(value: Any) -> Any:
+    """A cell as a JSON value. A sheet or an expectation holds a list or an object as its JSON text."""
+    if not isinstance(value, str):
+        return from_json(to_json(value))
+    return parse_json(value) if value.lstrip().startswith(("[", "{")) else value
+
+
+def items_of(value: Any, separator: str = r"\n") -> list[str]:
+    """The texts in a list, or between the matches of a pattern."""
+    value = decoded(value)
+    items = (
+        re.split(separator, value)
+        if isinstance(value, str)
+        else value
+        if isinstance(value, list)
+        else [value]
+    )
+    return [text.strip() for text in map(as_text, items) if text and text.strip()]
 
 
 class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -101,14 +118,14 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
         if expectations is None:
             expectations = {a.name: a.value for a in trace.assessments if a.type == "expectation"}
         expected = next((expectations[name] for name in EXPECTED_NAMES if name in expectations), None)
-        facts, others = (_listed(expectations.get(name)) for name in ("expected_facts", "alternatives"))
+        facts, others = (items_of(expectations.get(name)) for name in ("expected_facts", "alternatives"))
         answers = list(filter(None, map(as_text, [expected, *others])))
         return cls(
             question=trace.request or "",
             expected=answers[0] if answers else None,
             alternatives=answers[1:],
             history=history_of(trace.root.inputs),
-            facts=[to_text(fact) for fact in facts],
+            facts=facts,
             tags={name: to_text(value) for name, value in trace.tags.items()},
             group=trace.session_id,
             trace_id=trace.trace_id,

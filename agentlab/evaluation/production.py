@@ -18,6 +18,9 @@ from agentlab.records.payload import map_json, to_json
 from agentlab.records.trace import Trace
 from agentlab.store import Store
 
+IS_PRODUCTION = pl.col("run_id").is_null() & pl.col("source").ne_missing("review")
+"""Whether a trace is real traffic: not an evaluation's, nor an answer prepared for the review deck."""
+
 _SCHEMA = {**dict.fromkeys(("trace_id", "question", "response", "expected"), pl.String), "similar": pl.Int64}
 
 

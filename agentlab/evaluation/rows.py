@@ -1,9 +1,7 @@
 """Cases from the rows of a table, and back."""
 
-import json
 import math
 import os
-import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -13,7 +11,7 @@ import polars as pl
 
 from agentlab import tables
 from agentlab.errors import AgentlabWarning, InputError, NotFoundError
-from agentlab.evaluation.case import EXPECTED_NAMES, Case, as_text, history_of
+from agentlab.evaluation.case import EXPECTED_NAMES, Case, as_text, decoded, history_of, items_of
 from agentlab.records.payload import clean_text, from_json, to_json
 from agentlab.records.readable import request_text
 from agentlab.records.trace import Trace
@@ -36,8 +34,8 @@ _HEADERS = {
     },
 }
 _SEPARATORS = {
-    **dict.fromkeys(("facts", "alternatives"), re.compile(r"\n")),
-    **dict.fromkeys(("required_tools", "forbidden_tools", "tool_order", "tags"), re.compile(r"[\n,;，；、]")),
+    **dict.fromkeys(("facts", "alternatives"), r"\n"),
+    **dict.fromkeys(("required_tools", "forbidden_tools", "tool_order", "tags"), r"[\n,;，；、]"),
 }
 _NESTED = {
     "history": '[{"role": "user", "content": "..."}, {"role": "assistant", "content": "..."}]',
@@ -235,7 +233,7 @@ def _case(row: Mapping[str, Any], roles: Mapping[str, str]) -> Case | None:
         elif role == "tags":
             tags |= _tags(value)
         elif role in _SEPARATORS:
-            fields[role] = _items(role, value)
+            fields[role] = items_of(value, _SEPARATORS[role])
         elif role in _NESTED:
             fields[role] = _nested(role, value)
         elif (
@@ -263,43 +261,22 @@ def _expectations(own: dict[str, Any], fields: dict[str, Any]) -> None:
         fields["expected"] = as_text(given.pop(answer))
     for role, name in (("facts", "expected_facts"), ("alternatives", "alternatives")):
         if name in given:
-            fields.setdefault(role, _items(role, given.pop(name)))
+            fields.setdefault(role, items_of(given.pop(name)))
     if given:
         own["expectations"] = given
 
 
-def _decoded(value: Any) -> Any:
-    if not isinstance(value, str):
-        return from_json(to_json(value))
-    try:
-        return json.loads(value) if value.lstrip().startswith(("[", "{")) else value
-    except (ValueError, RecursionError):
-        return value
-
-
-def _items(role: str, value: Any) -> list[str]:
-    value = _decoded(value)
-    items = (
-        _SEPARATORS[role].split(value)
-        if isinstance(value, str)
-        else value
-        if isinstance(value, list)
-        else [value]
-    )
-    return [text.strip() for text in map(as_text, items) if text and text.strip()]
-
-
 def _tags(value: Any) -> dict[str, str | None]:
     """Tags from a dict, or from items such as `smoke` and `region=eu`."""
-    decoded = _decoded(value)
-    if isinstance(decoded, dict):
-        return {name: as_text(item) for name, item in decoded.items()}
-    pairs = (item.partition("=") for item in _items("tags", decoded))
+    given = decoded(value)
+    if isinstance(given, dict):
+        return {name: as_text(item) for name, item in given.items()}
+    pairs = (item.partition("=") for item in items_of(given, _SEPARATORS["tags"]))
     return {name.strip(): text.strip() or "true" for name, _, text in pairs}
 
 
 def _nested(role: str, value: Any) -> Any:
-    value = _decoded(value)
+    value = decoded(value)
     if isinstance(value, dict) and role == "faults":
         value = [value]
     try:

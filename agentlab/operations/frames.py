@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 import polars as pl
 
+from agentlab.evaluation.production import IS_PRODUCTION
 from agentlab.operations import costs
 from agentlab.operations.records import Decision, Entry, Record, Snapshot, ToolCall, Validation
 from agentlab.privacy import Privacy
@@ -33,9 +34,7 @@ RUN_COLUMNS = ("version", "run_id", "run_name")
 
 _SQL_TYPES = {"list[str]": ["VARCHAR"], "bool": "BOOLEAN", "float": "DOUBLE"}
 # An evaluation repeats the same task ids in every trial, and they are not the tickets of real work.
-_TICKET = (
-    pl.when(pl.col("run_id").is_null()).then("task_id").otherwise(pl.format("{}/{}", "task_id", "trace_id"))
-)
+_TICKET = pl.when("real").then("task_id").otherwise(pl.format("{}/{}", "task_id", "trace_id"))
 _STEPS = [ToolCall.kind, Decision.kind, Validation.kind]
 _IS_NOTABLE = pl.col("attributes_json").str.contains(
     r'"(fail|skipped)"|\.(approval|halted|risk_rules)"|needs_review":\s*true|missing_fields":\s*\[\s*"'
@@ -61,7 +60,9 @@ class Ledger:
 
     def __init__(self, scan: Callable[[Query], pl.DataFrame], traces: pl.DataFrame) -> None:
         self._scan = scan
-        self.traces = traces.select("trace_id", "request", "response", *RUN_COLUMNS)
+        self.traces = traces.select("trace_id", "request", "response", *RUN_COLUMNS, real=IS_PRODUCTION)
+        # A call that reported no usage leaves its trace without a cost, and so its tickets too.
+        self._uncounted = traces.filter("incomplete", pl.col("cost").is_null())["trace_id"].implode()
         self._made: dict[object, pl.DataFrame] = {}
 
     @classmethod
@@ -88,7 +89,9 @@ class Ledger:
             .drop_nulls("task_id")
             .join(self._scan(costs.of_entries), ["trace_id", "span_id"], "left")
             .with_columns(
-                began=pl.coalesce(updated, "start_ns"), ended=pl.coalesce(updated, "end_ns", "start_ns")
+                unpriced=pl.col("unpriced") | pl.col("trace_id").is_in(self._uncounted),
+                began=pl.coalesce(updated, "start_ns"),
+                ended=pl.coalesce(updated, "end_ns", "start_ns"),
             )
             .sort("ended", "span_id")
         )

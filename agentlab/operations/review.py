@@ -65,7 +65,7 @@ class WeeklyReview(Shown):
         frames.read(self.store, lambda ledger: self._read(ledger, rejections.attached(rejected, ledger)))
 
     def _read(self, ledger: Ledger, rejected: pl.DataFrame) -> None:
-        real = pl.col("run_id").is_null()
+        real = pl.col("ticket") == pl.col("task_id")
         chosen = frames.public(tickets.standing(ledger, rejected).filter(real), self.where)
         opened = pl.col("opened_at")
         both = chosen.filter(opened >= self.since - (self.until - self.since), opened < self.until)
@@ -74,7 +74,7 @@ class WeeklyReview(Shown):
         periods = both.select("ticket", "current")
         lately = pl.col("rejected_at").is_between(self.since, self.until, closed="left")
         self.rejected = (
-            rejected.filter(real)
+            rejected.filter("real")
             .join(
                 chosen.select("ticket", *_ABOUT),
                 "ticket",

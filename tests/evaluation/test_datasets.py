@@ -231,12 +231,15 @@ def test_a_question_that_a_person_reworded_is_confirmed_as_reworded(lab):
     assert cases.confirm(sheet).frame["question"].to_list() == ["Where is my order?"]
 
 
-@pytest.mark.parametrize("others", ["four", ["four"]])
+@pytest.mark.parametrize("others", ["four", '["four"]'])
 def test_a_traces_alternatives_count_as_right(lab, others):
     with lab.record():
         al.trace(lambda question: "four", kind="agent")("2 + 2")
     trace_id = lab.traces()["trace_id"][0]
     lab.add_expectation(trace_id, "answer", 4)
     lab.add_expectation(trace_id, "alternatives", others)
-    assert lab.evaluate_traces(None, al.scorers.exact()).results["passed"].to_list() == [True]
+    lab.add_expectation(trace_id, "expected_facts", others)
+    assert lab.evaluate_traces(None, [al.scorers.exact(), al.scorers.contains()]).results[
+        "passed"
+    ].to_list() == [True]
     assert lab.dataset("d", lab.traces()).cases[0].answers == ["4", "four"]

@@ -1,10 +1,12 @@
 import random
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 
 import agentlab as al
 from agentlab import operations as ops
+from agentlab import tracing
 from tests.support.operations import add_tasks, mixed, work
 
 
@@ -173,3 +175,24 @@ def test_a_ticket_around_a_whole_trace_costs_what_the_trace_does(lab):
     both = lab.tasks().join(lab.traces(), "trace_id")
     assert 0 < both["cost"].null_count() < 50
     assert both["cost"].to_list() == both["cost_right"].to_list()
+
+
+def test_a_call_that_reports_no_usage_leaves_the_cost_unknown(lab):
+    with lab.task("job", task_id="T"):
+        model_call(0.5)
+        with al.span("chat", kind="llm", inputs="Hello"):
+            pass
+    assert ticket(lab, "T", "cost") == (None,)
+
+
+def test_an_answer_prepared_for_review_is_no_real_work(lab):
+    with tracing.capture(source="review") as spans:
+        work("alone", "T")
+    lab.store.add_spans(spans)
+    with lab.record():
+        work("handed", "T")
+    assert lab.weekly_review().tasks.select("status", "cost").rows() == [("blocked", 0.02)]
+    lab.save_scorer(al.scorers.not_empty(), since=datetime(2020, 1, 1, tzinfo=UTC))
+    with lab.watch() as watcher:
+        watcher.poll()
+    assert watcher.scored == 1

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
+import polars as pl
 from msgspec.structs import replace
 
 from agentlab.errors import InputError
@@ -20,6 +21,7 @@ from agentlab.evaluation.frames import crash_score
 from agentlab.evaluation.judges import Judge
 from agentlab.evaluation.online.presence import Presence
 from agentlab.evaluation.online.saved import SavedScorer, SavedScorers
+from agentlab.evaluation.production import IS_PRODUCTION
 from agentlab.evaluation.scoring import Scorer, describe
 from agentlab.fingerprint import digest
 from agentlab.models import Model
@@ -166,12 +168,11 @@ class Watcher:
         return job
 
     def _refill(self, job: _Job) -> deque[str]:
-        import polars as pl
-
         wanted = (pl.col("request_time") >= utc(job.saved.since_ns)) & (pl.col("state") != "IN_PROGRESS")
-        # A run has its own scorers.
-        frame = self._store.traces(job.saved.where).select("trace_id", "request_time", "state", "run_id")
-        ids = frame.filter(wanted, pl.col("run_id").is_null())["trace_id"].reverse().to_list()
+        frame = self._store.traces(job.saved.where).select(
+            "trace_id", "request_time", "state", "run_id", "source"
+        )
+        ids = frame.filter(wanted, IS_PRODUCTION)["trace_id"].reverse().to_list()
         new = [trace_id for trace_id in ids if trace_id not in job.met]
         job.met.update(new)
         job.queue += [trace_id for trace_id in new if sampled(trace_id, job.saved.sample_rate)]
