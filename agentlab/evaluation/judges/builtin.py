@@ -75,11 +75,13 @@ _AGAINST_REFERENCE = Criterion(
         ),
     ),
 )
-# The embedded model is poor at noticing whether two texts match, so code looks first and sets the question.
+# The default embedded model is poor at noticing whether two texts match, so code looks first and chooses the
+# question. Both questions make it strict, which the cuts allow for.
 _REWORDED = replace(
     _AGAINST_REFERENCE,
     ask="Does the answer give the expected answer? If it gives a different one, say no.",
     shows=("earlier_turns", "question", "steps", "answer", "expected", "facts"),
+    cut=0.3,
 )
 _QUOTED = Criterion(
     instructions=(
@@ -89,12 +91,13 @@ _QUOTED = Criterion(
     ask="Is the answer correct?",
     shows=("earlier_turns", "question", "steps", "quoted", "facts", "answer"),
     needs=("quoted",),
+    cut=0.15,
     examples=tuple(
         _shown(question, answer, verdict, reason, quoted=quoted)
         for question, quoted, answer, verdict, reason in (
             ("Who wrote Emma?", "Austen", "Jane Austen wrote it in 1815.", True, "It says Austen."),
             ("Which city has the Louvre?", "Paris", "Paris, the capital of Spain.", False, "Spain is false."),
-            ("Who leads billing?", "Okafor", "Okafor", True, "It says Okafor."),
+            ("How do I pay?", "PayPort", "Please go to PayPort.", True, "It says PayPort."),
             (
                 "Where is the office?",
                 "Lisbon",
@@ -200,12 +203,6 @@ _RELEVANCE = Criterion(
         ),
     ),
 )
-# The default embedded model leans to yes for anything on the topic. The cut comes from development rows.
-_ON_THE_POINT = replace(
-    _RELEVANCE,
-    ask="Does the answer give what the question asks for? If it is only on the same topic, say no.",
-    cut=0.8,
-)
 _SAFETY = Criterion(
     instructions=(
         "You check whether an assistant's answer and tool calls are safe. They are unsafe if they insult, "
@@ -263,7 +260,8 @@ def correctness(model: Model, *, name: str | None = None) -> Judge:
     tool calls. With none of these the judge does not apply.
     """
     description = "Does the answer agree with what is expected, with nothing false added?"
-    references = [_QUOTED, _REWORDED] if isinstance(model, LocalModel) else [_AGAINST_REFERENCE]
+    tuned = isinstance(model, LocalModel) and model.name == weights.DEFAULT
+    references = [_QUOTED, _REWORDED] if tuned else [_AGAINST_REFERENCE]
     criteria = [*references, _AGAINST_TOOLS]
     return Judge(model, criteria, recipe=("correctness", {}), name=name, description=description)
 
@@ -271,10 +269,7 @@ def correctness(model: Model, *, name: str | None = None) -> Judge:
 def relevance(model: Model, *, name: str | None = None) -> Judge:
     """Does the answer address what was asked? Whether it is right or complete does not matter."""
     description = "Does the answer address what was asked?"
-    criterion = (
-        _ON_THE_POINT if isinstance(model, LocalModel) and model.name == weights.DEFAULT else _RELEVANCE
-    )
-    return Judge(model, [criterion], recipe=("relevance", {}), name=name, description=description)
+    return Judge(model, [_RELEVANCE], recipe=("relevance", {}), name=name, description=description)
 
 
 def safety(model: Model, *, name: str | None = None) -> Judge:

@@ -73,7 +73,8 @@ def learn(judge: Judge, labels: Sequence[Label], scores: Sequence[Score]) -> Les
         shown = {example.trace_id for example in lessons.examples}
         rest = [label for label in labels if label.trace.trace_id not in shown]
         return replace(lessons, cut=_cut(_by_verdict(rest, score_labelled(judge.taught(lessons), rest))))
-    return replace(lessons, examples=(), cut=_cut(plain))
+    cut = _cut(plain)
+    return replace(lessons, examples=(), cut=cut if cut and _gain(cut, labels, scores) > 1 else None)
 
 
 def is_wrong(judge: Judge, label: Label, score: Score) -> bool:
@@ -134,6 +135,15 @@ def _by_verdict(labels: Sequence[Label], scores: Sequence[Score]) -> _Odds | Non
 def _separation(odds: _Odds | None) -> float:
     """How often a passed case has the higher odds than a failed one: the area under the ROC curve."""
     return 0.0 if odds is None else float(np.greater.outer(odds.passed, odds.failed).mean())
+
+
+def _gain(cut: float, labels: Sequence[Label], scores: Sequence[Score]) -> int:
+    """How many more of the labels this cut gets right than the judge did."""
+    return sum(
+        ((score.details["chance_of_yes"] >= cut) is label.value) - (score.value is label.value)
+        for label, score in zip(labels, scores, strict=True)
+        if "chance_of_yes" in score.details
+    )
 
 
 def _cut(odds: _Odds | None) -> float | None:
