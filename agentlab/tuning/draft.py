@@ -94,7 +94,7 @@ class Draft:
         """The record, the replacement for the set, and the edits, in which a removed case has no rows."""
         held, store = self._ledger.previews.get(self._key) or Preview(), self._ledger.store
         if held != self._read[0]:
-            edits = {key: [] for key in held.removed} | by_id(load_rows(store, held.edited))
+            edits: Groups = {key: [] for key in held.removed} | by_id(load_rows(store, held.edited))
             self._read = held, by_id(load_rows(store, held.replacement)), edits
         return self._read
 

@@ -156,3 +156,14 @@ def test_a_draft_outlasts_a_restart_and_belongs_to_its_user(tune, monkeypatch):
     again.draft.save()
     assert again.pairs.frame["question"].to_list() == ["B?", "C?", "D?"]
     assert repr(draft) == "Draft(3 pairs: 0 added, 0 changed, 0 removed)"
+
+
+def test_a_purge_reaches_a_draft(tune):
+    tuning = tune()
+    for word in ("apple", "pear", "plum", "secret"):
+        tuning.agent(word)
+    ids = dict(tuning.pairs.traces().select("request", "trace_id").rows())
+    tuning.draft.load(tuning.pairs.from_traces(ids.values()))
+    tuning.store.purge([ids["secret"]])
+    assert sorted(case.question for case in tuning.draft.page()) == ["apple", "pear", "plum"]
+    assert not any(b"secret" in path.read_bytes() for path in tuning.store.files.folder.iterdir())

@@ -249,6 +249,41 @@ def test_a_worse_version_waits_for_someone_to_insist(start, notebook):
     expect(widget).to_contain_text("Updated to version 2")
 
 
+def test_a_trial_shows_its_progress_stops_and_goes_on_later(start, notebook):
+    held = """
+import threading
+gate, asked = threading.Event(), []
+
+def slow(question, agent_config):
+    asked.append(question)
+    return (len(asked) <= 4 or gate.wait(60)) and follower(question, agent_config)
+
+tuning = lab.tune(lab.agent("slow", slow), pairs(2), scorers=[al.scorers.exact()])
+tuning.add_guideline("Be brief.")
+tuning.deck.cards = lambda: []  # so that only the trial asks
+"""
+    widget = start(None, held)
+    step(widget, "Save and update")
+    press(widget, "Save and update")
+    expect(widget.get_by_role("progressbar", name="Trial")).to_have_attribute("value", "4")
+    press(widget, "Stop")
+    expect(widget).to_contain_text("Stopped. The agent is unchanged")
+    assert notebook.value("[tuning.agent.config.number, lab.runs()['state'][0]]") == [1, "interrupted"]
+    notebook.run("gate.set()")
+    press(widget, "Save and update")
+    expect(widget).to_contain_text("Updated to version 2")
+    assert notebook.value("[asked.count(question) for question in asked[:4]]") == [2] * 4
+
+
+def test_a_file_that_cannot_be_used_is_explained_in_chinese(start):
+    widget = start(None, options="language='zh'")
+    press(widget, "上传文件")
+    for text, cause in (("甲,乙\n1,2\n", "文件中没有问题列"), ("问题,答\n一,二\n", "至少需要 3 条")):
+        upload = {"name": "问答.csv", "mimeType": "text/csv", "buffer": text.encode()}
+        widget.locator("input[type=file]").set_input_files(upload)
+        expect(widget.get_by_role("alert")).to_contain_text(cause)
+
+
 def test_every_step_fits_700_pixels_in_chinese(start, notebook):
     notebook.set_width(700)
     widget = start("pairs(2)", "correct(tuning, '备份', 'x' * 300); tuning.propose()", "language='zh'")

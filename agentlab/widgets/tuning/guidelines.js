@@ -1,8 +1,8 @@
-import { badge, button, disclosure, empty, notice, section, spinner } from "../base/controls.js";
+import { badge, button, disclosure, empty, notice, progress, section, spinner } from "../base/controls.js";
 import { fill, h } from "../base/dom.js";
 import { allValid, field, form, labelled, select } from "../base/fields.js";
 import { counted } from "../base/format.js";
-import { call, latestCall } from "../base/kernel.js";
+import { call, latestCall, on } from "../base/kernel.js";
 import { t } from "../base/language.js";
 import { confirmed, dialog } from "../base/overlay.js";
 import { openTrace } from "../explorer/open.js";
@@ -25,7 +25,7 @@ import { instructionsView } from "./instructions.js";
  */
 
 /** Step 4: the guidelines, with the instructions beside them. */
-export function guidelinesView() {
+export function guidelinesView(/** @type {AbortSignal} */ signal) {
   /** @type {{rules: Rule[], tools: string[]}} */
   let held = { rules: [], tools: [] };
   const read = latestCall();
@@ -43,6 +43,12 @@ export function guidelinesView() {
     { tabIndex: -1 },
     h("div.stack.padded.reports", header, status, list),
     instructions.element,
+  );
+  const drafting = t("Drafting…", "生成中…");
+  on(
+    "drafting",
+    ({ done, total }) => fill(status, spinner(), drafting, progress(done, total, drafting)),
+    signal,
   );
 
   async function load() {
@@ -65,7 +71,7 @@ export function guidelinesView() {
   async function propose() {
     const before = JSON.stringify(held);
     status.hidden = false;
-    fill(status, spinner(), t("Drafting…", "生成中…"));
+    fill(status, spinner(), drafting);
     try {
       await call("propose", {}, { slow: true });
     } finally {

@@ -26,8 +26,8 @@ const widget = defineWidget((root, /** @type {Summary} */ first, signal) => {
     [t("Reference Q&A", "参考问答"), pairsView(onchange)],
     [t("Review", "评审"), deckView(signal, { onchange })],
     [t("Q&A check", "问答检查"), checkView(signal, onchange)],
-    [t("Guidelines", "准则与指令"), guidelinesView()],
-    [t("Save and update", "保存并更新"), updateView(onchange, showChat)],
+    [t("Guidelines", "准则与指令"), guidelinesView(signal)],
+    [t("Save and update", "保存并更新"), updateView(signal, onchange, showChat)],
   ];
   const pages = steps.map(([label, step], at) => ({
     key: String(at),

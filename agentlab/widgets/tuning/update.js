@@ -1,8 +1,8 @@
-import { badge, button, disclosure, empty, notice, section, spinner } from "../base/controls.js";
+import { badge, button, disclosure, empty, notice, progress, section, spinner } from "../base/controls.js";
 import { fill, h } from "../base/dom.js";
 import { checkbox } from "../base/fields.js";
 import { count, time } from "../base/format.js";
-import { call, latestCall } from "../base/kernel.js";
+import { call, latestCall, on } from "../base/kernel.js";
 import { t } from "../base/language.js";
 import { confirmed } from "../base/overlay.js";
 import { openTrace } from "../explorer/open.js";
@@ -11,14 +11,15 @@ import { trialView } from "./trial.js";
 /** @typedef {{lines: string[], more: number, added: number, removed: number}} Part */
 /** @typedef {{version: number, previous: number, trial: string, created_at: string}} Update */
 /** @typedef {{digest: string | null, parts: Record<string, Part>, withoutExample: number, updates: Update[]}} Diff */
-/** @typedef {{applied: boolean, version?: number, trial: import("./trial.js").Trial | null}} Outcome */
+/** @typedef {{applied: boolean, version?: number, stopped?: boolean, trial: import("./trial.js").Trial | null}} Outcome */
 
 /**
  * Step 5: the diff, the trial, the update and its rollback.
+ * @param {AbortSignal} signal
  * @param {() => unknown} onchange
  * @param {(place: HTMLElement) => unknown} showChat
  */
-export function updateView(onchange, showChat) {
+export function updateView(signal, onchange, showChat) {
   /** @type {Diff} */
   let diff;
   let check = true;
@@ -43,6 +44,14 @@ export function updateView(onchange, showChat) {
     history,
     chat,
   );
+  const advance = h("span.row.grow");
+
+  /** @param {{candidate: boolean, done: number, total: number}} reached */
+  function showProgress({ candidate, done, total }) {
+    const side = candidate ? t("New version", "新版本") : t("Current version", "当前版本");
+    fill(advance, progress(done, total, t("Trial", "试运行")), `${side} ${count(done)} / ${count(total)}`);
+  }
+  on("trial", showProgress, signal);
 
   async function refresh() {
     const before = diff?.digest;
@@ -67,7 +76,7 @@ export function updateView(onchange, showChat) {
         checkbox(
           t("Try it beside the current version first", "先与当前版本对比试运行"),
           check,
-          (on) => (check = on),
+          (wanted) => (check = wanted),
         ),
       ),
       tag,
@@ -84,11 +93,13 @@ export function updateView(onchange, showChat) {
     if (working) return;
     working = true;
     drawActions();
-    const doing =
-      request === "trial" || check
-        ? t("Both versions are answering the trial's cases…", "两个版本正在回答试运行用例…")
-        : t("Updating…", "更新中…");
-    fill(result, h("div.row.muted", { role: "status" }, spinner(), doing));
+    const trying = request === "trial" || check;
+    const doing = trying
+      ? t("Both versions are answering the trial's cases…", "两个版本正在回答试运行用例…")
+      : t("Updating…", "更新中…");
+    const stop = trying && button(t("Stop", "停止"), () => call("stop"), { icon: "stop" });
+    fill(advance);
+    fill(result, h("div.row.wrap.muted", { role: "status" }, spinner(), doing, advance, stop));
     try {
       fill(result, outcomeView(await call(request, values, { slow: true }), request === "apply"));
     } catch (error) {
@@ -101,7 +112,12 @@ export function updateView(onchange, showChat) {
   }
 
   /** @param {Outcome} outcome @param {boolean} wanted Whether it was to be applied. */
-  function outcomeView({ applied, version, trial }, wanted) {
+  function outcomeView({ applied, version, stopped, trial }, wanted) {
+    const kept = t(
+      "Stopped. The agent is unchanged, and the next trial goes on from here.",
+      "已停止。智能体保持不变，下次试运行将从此处继续。",
+    );
+    if (stopped) return [notice(kept, "warn")];
     const tried = trial ? trialView(trial, (id) => openTrace(view, id)) : [];
     if (applied) {
       tag.value = "";

@@ -1,11 +1,15 @@
 """The `Tuning` widget."""
 
+import threading
+import time
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from agentlab.analysis.measures import OVERALL
 from agentlab.errors import InputError
+from agentlab.progress import followed
 from agentlab.tuning import Trial
 from agentlab.widgets.base import in_background, static
 from agentlab.widgets.base.values import preview
@@ -15,6 +19,7 @@ from agentlab.widgets.tuning.pairs import PAGE, Choosing
 
 _DIFF_LINES = 300
 _CHANGED_CASES = 20
+_PAUSE = 0.1  # seconds between reports of progress
 
 
 class Tuning(Choosing):
@@ -32,6 +37,10 @@ class Tuning(Choosing):
     def chat(self) -> Chat:
         """The chat preview that the last step opens."""
         return Chat(self.tuning.agent, author=self.author, language=self._language or None)  # type: ignore[arg-type]
+
+    @cached_property
+    def _stop(self) -> threading.Event:
+        return threading.Event()
 
     def _snapshot(self) -> dict[str, Any]:
         tuning = self.tuning
@@ -69,7 +78,8 @@ class Tuning(Choosing):
 
     @in_background
     def _on_propose(self) -> None:
-        self.tuning.propose()
+        with followed(lambda _title, done, total: self._emit("drafting", {"done": done, "total": total})):
+            self.tuning.propose()
 
     def _on_decide(self, guideline_id: str, decision: Literal["accept", "reject", "delete"]) -> None:
         tuning = self.tuning
@@ -113,15 +123,40 @@ class Tuning(Choosing):
 
     @in_background
     def _on_trial(self) -> dict[str, Any]:
-        return {"applied": False, "trial": _trial_view(self.tuning.trial())}
+        return self._stoppable(lambda: {"applied": False, "trial": _trial_view(self.tuning.trial())})
 
     @in_background
     def _on_apply(self, digest: str, check: bool, force: bool, tag: str) -> dict[str, Any]:
         if self.tuning.diff().after.digest != digest:
             raise InputError("More feedback has come in; read the new diff first.")
-        outcome = self.tuning.apply(check=check, force=force, version=tag.strip() or None)
-        trial = outcome.trial and _trial_view(outcome.trial)
-        return {"applied": outcome.applied, "version": outcome.version, "trial": trial}
+
+        def apply() -> dict[str, Any]:
+            outcome = self.tuning.apply(check=check, force=force, version=tag.strip() or None)
+            trial = outcome.trial and _trial_view(outcome.trial)
+            return {"applied": outcome.applied, "version": outcome.version, "trial": trial}
+
+        return self._stoppable(apply)
+
+    def _on_stop(self) -> None:
+        self._stop.set()
+
+    def _stoppable(self, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        sent = 0.0
+
+        def follow(run: str, done: float, total: float | None) -> None:
+            nonlocal sent
+            if self._stop.is_set():
+                raise KeyboardInterrupt
+            if time.monotonic() - sent > _PAUSE:
+                sent = time.monotonic()
+                self._emit("trial", {"candidate": run.endswith("new"), "done": done, "total": total})
+
+        self._stop.clear()
+        try:
+            with followed(follow):
+                return work()
+        except KeyboardInterrupt:
+            return {"applied": False, "stopped": True, "trial": None}
 
     def _on_rollback(self) -> int:
         return self.tuning.rollback().number
