@@ -61,14 +61,10 @@ def _rubric(
         text = f"You score an AI assistant on one quality, and ignore all others. {instructions}\n{levels}"
         if environment:
             text += f"\n\nThese facts are true:\n{render([('environment', to_text(environment))])}"
-        # Both ends of the scale. Without them the embedded model gives 100 to almost anything.
+        # The two ends of the scale. Without them the embedded model gives 100 to almost anything.
         anchors = (
             _anchor(_LOOKED, "It leaves at 9:40, so be at the gate by 9:00.", 95, bands[0].capitalize()),
             _anchor(_CANCELLED, "Trains, stuff, gone. Probably 88.", 5, bands[-1].capitalize()),
-            _anchor(_LOOKED, "At 9:40.", 90, bands[0].capitalize()),
-            _anchor(
-                _CANCELLED, "I cancelled it. It leaves at 3:15.", 0, "The user asked for something else."
-            ),
         )
         examples = anchors if isinstance(model, LocalModel) else ()
         request = f"{ask} Score it from 0 to 100."
