@@ -32,7 +32,8 @@ def own_price(given: Any, produced: Any, read: Any, written: Any) -> Price:
         absent = rate is None and name.startswith("cache")
         if not (absent or (isinstance(rate, Real | Decimal) and 0 <= float(rate) < math.inf)):
             raise InputError(f"`{name}` is {rate!r:.60}; give US dollars per million tokens, such as 0.15.")
-    return Price(float(given), float(produced), *(None if r is None else float(r) for r in (read, written)))
+    read, written = (None if rate is None else float(rate) for rate in (read, written))
+    return Price(float(given), float(produced), read, written)
 
 
 def cost_of(span: Span, own_prices: Mapping[str, Price]) -> float | None:

@@ -98,6 +98,8 @@ def _label(node: Node, labels: Labels) -> tuple[str, str] | None:
 
 
 def _kind(node: Node, labels: Labels) -> Kind | None:
+    if node.get("function_name") in _NUMBER_FUNCTIONS:
+        return "number"
     label = _label(node, labels)
     kind = labels.kind(*label) if label else _LITERALS.get(node.get("literal", {}).get("kind"))
     return None if kind == "json" else kind

@@ -61,7 +61,10 @@ def _call(function: str, argument: str) -> str:
 
 
 def _parse(sql: str) -> Node:
-    return dict(json.loads(_call("json_serialize_sql", sql)))
+    try:
+        return dict(json.loads(_call("json_serialize_sql", sql)))
+    except RecursionError:
+        return {"error": True, "error_message": "it is nested too deeply"}
 
 
 class _Plan(NamedTuple):
@@ -154,7 +157,9 @@ _filter = lru_cache(maxsize=256)(Filter)
 
 
 def parse_filter(where: str | None) -> Filter | None:
-    if where is not None and (not isinstance(where, str) or len(where) > MAX_FILTER or "\0" in where):
+    if isinstance(where, str) and len(where) > MAX_FILTER:
+        raise InputError(f"The filter has {len(where):,} characters and the limit is {MAX_FILTER:,}.")
+    if where is not None and (not isinstance(where, str) or "\0" in where):
         raise InputError(f"The filter is {where!r:.60}; give a SQL condition such as \"state = 'ERROR'\".")
     return _filter(where) if where and where.strip() else None
 

@@ -104,6 +104,8 @@ def test_a_number_is_not_taken_for_a_boolean(lab):
     lab.add_feedback("t0", "评分", 1)
     assert ids(lab.traces("feedback.评分 = true")) == []
     assert ids(lab.traces('feedback."评分" = 1')) == ["t0"]
+    lab.add_feedback("t0", "ok", True)
+    assert ids(lab.traces("feedback.ok = 2 - 1")) == []
 
 
 def test_sql_names_label_columns_and_averages_booleans(lab):

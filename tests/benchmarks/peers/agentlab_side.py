@@ -1,3 +1,4 @@
+import resource
 from contextlib import AbstractContextManager
 
 import agentlab as al
@@ -14,12 +15,15 @@ class Side(AbstractContextManager):
         self.lab.close()
 
     def load(self, files):
-        return self.lab.load(files / "otlp.jsonl").spans
+        spans = self.lab.load(files / "otlp.jsonl").spans
+        self.loading_peak = peak_memory() + peak_memory(resource.RUSAGE_CHILDREN)  # a child parses the file
+        return spans
 
     def settle(self):
         pass
 
-    peak_memory = staticmethod(peak_memory)
+    def peak_memory(self):
+        return max(self.loading_peak, peak_memory())
 
     def page(self):
         return self.lab.traces(limit=PAGE)["trace_id"].to_list()

@@ -75,10 +75,9 @@ def typical(work, arguments=None, budget=3):
     return statistics.median(times[1:])
 
 
-def peak_memory():
-    """This process's peak in bytes, plus that of its largest child, such as the one that parses a file."""
-    peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    return sum(peaks) * (1 if sys.platform == "darwin" else 1024)
+def peak_memory(who=resource.RUSAGE_SELF):
+    """The most bytes that this process has held, or its largest finished child."""
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 class Rows(dict):
