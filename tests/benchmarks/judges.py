@@ -72,7 +72,7 @@ def load(lab, task, rows, *, labelled):
                 notes = [al.Assessment(name=task, value=row["label"], **common)] if labelled else []
                 if "reference" in row:
                     first, *others = row["reference"].split("/")  # how the data set joins its answers
-                    for name, value in (("answer", first), ("alternatives", others)):
+                    for name, value in (("answer", first), ("alternatives", to_json(others))):
                         notes.append(al.Assessment(name=name, value=value, type="expectation", **common))
                 lab.store.assessments.add(notes)
 
