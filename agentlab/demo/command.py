@@ -10,6 +10,7 @@ from agentlab.analysis.comparison import Comparison
 from agentlab.demo import recordings
 from agentlab.demo.checks import scorers
 from agentlab.demo.storage import storage_agent
+from agentlab.errors import AgentlabError
 from agentlab.evaluation import scorers as built_in
 from agentlab.lab import Lab
 from agentlab.models import Model
@@ -52,8 +53,9 @@ def run(
             shutil.copyfile(notebook, folder / notebook.name)
     print(f"Notebooks  {folder}", flush=True)
     if open_lab:
-        tour = [notebook.name for notebook in notebooks if "tour" in notebook.name]
-        subprocess.run([sys.executable, "-m", "jupyterlab", *tour], cwd=folder, check=True)
+        tour = f"--LabApp.default_url=/lab/tree/{notebooks[0].name}"
+        if subprocess.run([sys.executable, "-m", "jupyterlab", tour], cwd=folder, check=False).returncode:
+            raise AgentlabError(f"JupyterLab stopped, for the reason above. Start it yourself in {folder}.")
 
 
 def _show(comparison: Comparison, lab: Lab, report: Path) -> None:

@@ -147,7 +147,9 @@ class Index:
 
         from agentlab.models.local.encoder import encode
 
-        return hstack([rows, csr_array(encode(texts))], format="csr") * np.float32(0.5**0.5)
+        both: csr_array[np.float32] = hstack([rows, csr_array(encode(texts))], format="csr")
+        both.data *= 0.5**0.5
+        return both
 
     def _weigh(self, rows: "csr_array[np.float32]", columns: NDArray[Any]) -> "csr_array[np.float32]":
         from scipy.sparse import csr_array

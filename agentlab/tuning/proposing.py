@@ -13,7 +13,7 @@ from agentlab.errors import AgentlabWarning, ModelError
 from agentlab.evaluation.case import Case
 from agentlab.fingerprint import digest
 from agentlab.memory import varied_order
-from agentlab.models import Model
+from agentlab.models import Model, ReplyError
 from agentlab.models.local import LocalModel
 from agentlab.progress import progress
 from agentlab.tuning import drafting
@@ -100,12 +100,10 @@ def _each(
                 errors.append(error)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    if errors and len(errors) == len(items) and title == "Drafting":
-        raise errors[0]
-    if errors:
-        warnings.warn(
-            f"{title} guidelines failed for {len(errors)} of {len(items)}; `propose()` tries those again. "
-            f"{errors[0]}",
-            AgentlabWarning,
-            stacklevel=4,
-        )
+    if not errors:
+        return
+    message = f"{title} guidelines failed for {len(errors)} of {len(items)}; the next try repeats only those."
+    # A reply that cannot be read may never get better, and must not stand in the way of the other drafts.
+    if fatal := next((error for error in errors if not isinstance(error, ReplyError)), None):
+        raise ModelError(f"{message} {fatal}") from fatal
+    warnings.warn(f"{message} {errors[0]}", AgentlabWarning, stacklevel=4)

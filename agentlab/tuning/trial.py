@@ -50,7 +50,7 @@ class Trial(Shown):
         return self._finding[1]
 
     @property
-    def blocks(self) -> bool:
+    def refused(self) -> bool:
         """Whether the update is refused unless someone insists."""
         return self.verdict not in _TONES
 
@@ -170,7 +170,7 @@ def run_trial(
             run = evaluate(store, tried, cases, scorers, name=name, policy=policy, resume=True)
             ledger.trials.put(key, run.run_id)
             return run
-        failed = run.totals["crashes"] or run.summary["errors"].sum()
+        failed = run.state != "finished" or run.totals["crashes"] or run.summary["errors"].sum()
         return run.retry(tried, scorers) if failed else run
 
     return Trial(

@@ -196,7 +196,7 @@ class Tuning:
             )
         trial = self._try(plan) if check else None
         found = trial.message if trial else "It was not tried first."
-        if trial and trial.blocks and not force:
+        if trial and trial.refused and not force:
             _log.warning("agentlab did not update %r. %s Use force=True to insist.", self.agent.name, found)
             return Outcome(False, f"Not applied. {found}", plan.before.number, plan, trial)
         config = updating.commit(self._ledger, self.agent, self.model, plan, message=found, tag=version)

@@ -5,6 +5,7 @@ import random
 import pytest
 
 import agentlab as al
+from agentlab.evaluation.judges.evidence import Evidence
 from agentlab.evaluation.online import KINDS
 from agentlab.memory import Guideline
 from tests.support.endpoint import last_text
@@ -225,3 +226,17 @@ def test_the_embedded_model_may_set_aside_only_a_guideline_with_a_condition(endp
     al.scorers.guidelines(model, ["Be polite.", "如果用户要退款，给出热线。"])("Hi", "Hello")
     schemas = [request["response_format"]["json_schema"]["schema"] for request in endpoint.requests]
     assert [len(schema["properties"]["verdict"]["enum"]) for schema in schemas] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("answer", "quoted"),
+    [
+        ("It has 5 seats.", "5"),
+        ("FIVE\n seats", "five seats"),
+        ("共有5个座位", "5"),
+        *((answer, "") for answer in ("It has 15.", "1.5", "5.5", "5,000", "-5", "5th", "Seats.")),
+    ],
+)
+def test_an_expected_answer_is_quoted_only_whole_and_not_from_the_question(answer, quoted):
+    case = al.Case(question="How many seats?", expected="5", alternatives=["five seats", "seats"])
+    assert Evidence(case, answer, None)["quoted"] == quoted

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from agentlab.errors import AgentlabWarning, InputError, NotFoundError
+import agentlab as al
+from agentlab.errors import InputError, NotFoundError
 from agentlab.tuning import wording
 from tests.support.endpoint import Fail, last_text
 from tests.support.tuning import correct, pairs
@@ -65,8 +66,9 @@ def test_a_failed_draft_is_reported_and_tried_again(drafting):
     drafts |= {"one": Fail(500), "two": {"scope": "always", "rule": "Second."}}
     correct(tuning, "refund", "one")
     correct(tuning, "invoice", "two")
-    with pytest.warns(AgentlabWarning, match="failed for 1 of 3"):
-        assert tuning.propose().select("text", "scope").rows() == [("Second.", None)]
+    with pytest.raises(al.ModelError, match="failed for 1 of 3"):
+        tuning.propose()
+    assert tuning.guidelines().select("text", "scope").rows() == [("Second.", None)]
     drafts["one"] = {"scope": "always", "rule": "First."}
     assert tuning.propose().height == 2
 

@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import httpx2
 import numpy as np
 from numpy.typing import NDArray
 
 from agentlab.errors import ModelError
+from agentlab.models.endpoint import endpoint_at
 from agentlab.models.local import weights
 from agentlab.models.local.server import serve
 
@@ -27,18 +28,12 @@ def _encode(text: str) -> NDArray[np.float32]:
     server = serve(weights.ENCODER, weights.find(weights.ENCODER), _CONTEXT, embedding=True)
     start = unicodedata.normalize("NFKC", text)[:_LONGEST].encode(errors="replace").decode()
     try:
-        reply = _client().post(
+        reply = endpoint_at(server.url).http.post(
             f"{server.url}/embeddings",
             json={"input": start.strip() or "."},
-            # No connection is kept open, so a forked process can use the client too.
-            headers={"Authorization": f"Bearer {server.key}", "Connection": "close"},
+            headers={"Authorization": f"Bearer {server.key}"},
         )
         reply.raise_for_status()
     except httpx2.HTTPError as error:
         raise ModelError(f"The sentence encoder failed: {error}") from error
     return np.array(reply.json()["data"][0]["embedding"], np.float32)
-
-
-@cache
-def _client() -> httpx2.Client:
-    return httpx2.Client(timeout=120, trust_env=False)

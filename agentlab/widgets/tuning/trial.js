@@ -8,7 +8,7 @@ import { table } from "../base/table.js";
 /** @typedef {"baseline" | "candidate" | "low" | "high" | "n"} Figure */
 /** @typedef {Record<Figure, number> & {name: string, scorer: boolean, graded: boolean, approved: number, fixed: number | null, broken: number | null}} Row */
 /** @typedef {Record<"question" | "baseline" | "candidate" | "traceId", string> & {change: "fixed" | "broken" | "vetoed"}} Changed */
-/** @typedef {{verdict: Finding, blocks: boolean, message: string, rows: Row[], cases: Changed[], moreCases?: number}} Trial */
+/** @typedef {{verdict: Finding, refused: boolean, message: string, rows: Row[], cases: Changed[], moreCases?: number}} Trial */
 
 /**
  * The new version beside the current one.
@@ -24,7 +24,7 @@ export function trialView(trial, open) {
     vetoed: "新版本触发了一票否决项。",
     unscored: `试运行无法评分。${trial.message}`,
   };
-  const tone = trial.blocks ? "bad" : trial.verdict === "better" ? "good" : "warn";
+  const tone = trial.refused ? "bad" : trial.verdict === "better" ? "good" : "warn";
   const total = count(trial.cases.length + (trial.moreCases ?? 0));
   const cases = () =>
     h(
@@ -39,7 +39,7 @@ export function trialView(trial, open) {
     trial.rows.length > 0 && h("div.card.scroll", figures(trial.rows)),
     trial.cases.length > 0 &&
       disclosure(t(`Cases that changed: ${total}`, `有变化的用例：${total}`) + first, cases, {
-        open: trial.blocks,
+        open: trial.refused,
       }),
   ];
 }

@@ -177,7 +177,7 @@ _SIGNS = {"added": "+", "removed": "-"}
 
 
 def _trial_view(trial: Trial) -> dict[str, Any]:
-    view = {"verdict": trial.verdict, "blocks": trial.blocks, "message": trial.message}
+    view = {"verdict": trial.verdict, "refused": trial.refused, "message": trial.message}
     if (comparison := trial.comparison) is None:
         return view | {"rows": [], "cases": []}
     rows = [
