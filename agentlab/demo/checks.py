@@ -2,7 +2,8 @@
 
 import re
 
-from agentlab.evaluation import Case, Score, Scorer, scorer, scorers as built_in
+from agentlab.evaluation import Case, Score, Scorer, scorer
+from agentlab.evaluation import scorers as built_in
 from agentlab.records.payload import to_text
 from agentlab.records.trace import Trace
 

@@ -1,9 +1,13 @@
 from . import scorers as scorers
-from .case import Case as Case, Fault as Fault
+from .case import Case as Case
+from .case import Fault as Fault
 from .dataset import Dataset as Dataset
 from .policy import Policy as Policy
-from .results import Result as Result, RunInfo as RunInfo
+from .results import Result as Result
+from .results import RunInfo as RunInfo
 from .run import Run as Run
-from .score import Metric as Metric, Score as Score
-from .scoring import Scorer as Scorer, scorer as scorer
+from .score import Metric as Metric
+from .score import Score as Score
+from .scoring import Scorer as Scorer
+from .scoring import scorer as scorer
 from .workspace import workdir as workdir

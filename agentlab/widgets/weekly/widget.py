@@ -8,7 +8,8 @@ import polars as pl
 
 from agentlab.analysis.steps import shorten
 from agentlab.errors import InputError
-from agentlab.operations import lessons, review as weekly
+from agentlab.operations import lessons
+from agentlab.operations import review as weekly
 from agentlab.operations.words import CAUSE_LABELS, VALUES
 from agentlab.reports.page import as_html
 from agentlab.reports.weekly import Pages, about
