@@ -9,6 +9,7 @@ import zipfile
 
 import openpyxl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap is set from /proc")
@@ -80,12 +81,21 @@ def workbook_bomb():
     return packed.getvalue()
 
 
+def parquet_bomb():
+    """A thousand rows that all point at the same four megabytes."""
+    column = pa.DictionaryArray.from_arrays([0] * 1000, ["x" * 4 * MB])
+    table = pa.table({"question": column, "answer": ["a"] * 1000})
+    pq.write_table(table, packed := io.BytesIO(), compression="zstd", store_schema=False)
+    return packed.getvalue()
+
+
 PACKED = {
     "gzip": (gzip_bomb, "500 times its size"),
     "zstd": (lambda: pa.compress(b" " * 8 * MB, "zstd", asbytes=True) * 512, "500 times its size"),
     "zip": (zip_bomb, "500 times its size"),
     "layers": (lambda: gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"{}")))), "3 times over"),
     "xlsx": (workbook_bomb, "unpacks to"),
+    "parquet": (parquet_bomb, "unpacks to"),
     "nesting": (lambda: b'{"messages": ' + b"[" * MB + b"]" * MB + b"}", "too deeply"),
     "bad records": (lambda: b'{"resourceSpans": 1}\n' * MB, "more"),
 }

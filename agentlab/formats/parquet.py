@@ -1,13 +1,15 @@
 """Parquet: a row per trace, with the columns of the trace list and the whole spans nested in it."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 
 from agentlab.errors import InputError
-from agentlab.formats import exact
+from agentlab.formats import exact, sources
 from agentlab.formats.batch import Batch
 from agentlab.records.assessment import Assessment
 from agentlab.records.payload import to_json
@@ -29,6 +31,7 @@ def rows(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
     from pyarrow.parquet import ParquetFile
 
     try:
+        _check_unpacked_size(stream)
         for part in ParquetFile(stream).iter_batches(1000):
             yield from frame_rows(pl.DataFrame(part))
     except (
@@ -38,6 +41,33 @@ def rows(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
         UnicodeError,
     ) as error:
         raise InputError(f"not a readable Parquet file ({error!s:.200})") from None
+
+
+def _check_unpacked_size(stream: IO[bytes]) -> None:
+    """Every row may point at one long value, so text is measured while it is still shared."""
+    from pyarrow.parquet import ParquetFile
+
+    limit = max(sources.FREE_BYTES, sources.MAX_RATIO * stream.seek(0, os.SEEK_END))
+    file = ParquetFile(stream)
+    texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
+    stated = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
+    shared = ParquetFile(stream, read_dictionary=texts)
+    parts = (part for at in range(file.num_row_groups) for part in shared.iter_batches(1000, [at]))
+    sizes = accumulate(_text_bytes(column) for part in parts for column in part.columns)
+    if stated > limit or any(size > limit for size in sizes):
+        raise InputError(f"it unpacks to over {sources.MAX_RATIO} times its size, the limit")
+
+
+def _text_bytes(array: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_dictionary(array.type):
+        lengths = pc.binary_length(array.dictionary).take(array.indices)
+        return int(pc.sum(lengths).as_py() or 0)
+    if pa.types.is_struct(array.type):
+        return sum(map(_text_bytes, array.flatten()))
+    return _text_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
 def frame_rows(frame: "pl.DataFrame") -> Iterator[dict[str, Any]]:
