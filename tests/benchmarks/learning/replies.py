@@ -14,6 +14,7 @@ from agentlab.models import Reply
 
 UNFINISHED = 3
 ANSWER_TOKENS = 48
+FIRST_TOKENS = 3
 LINE = r'[^\n<]+ "\n"?'
 
 
@@ -32,7 +33,7 @@ class Replies:
     def chat(self, messages, *, grammar=None, cache=None, **options):
         key = hashlib.sha256(json.dumps([messages, grammar, options], sort_keys=True).encode()).hexdigest()
         with self._lock:
-            self.calls += 1
+            self.calls += grammar is None
             if key not in self._held:
                 if (started := time.monotonic()) > self._deadline:
                     os._exit(UNFINISHED)  # an exception would be recorded as the agent's crash
@@ -45,6 +46,16 @@ class Replies:
 
     def answer(self, task, messages, *, opening=""):
         """One of the task's labels, or one short line. `opening` is text that a peer's format needs first."""
+        with self._lock:
+            self.calls += 1
         choices = " | ".join(json.dumps(label, ensure_ascii=False) for label in task.labels)
         grammar = f"root ::= {json.dumps(opening)} ({choices or LINE})"
-        return self.chat(messages, grammar=grammar, max_tokens=ANSWER_TOKENS + 4 * bool(opening)).text.strip()
+
+        def written(tokens):
+            return self.chat(messages, grammar=grammar, max_tokens=tokens + 4 * bool(opening)).text.strip()
+
+        if task.labels:  # once the first tokens leave one label, the grammar would force the rest
+            start = written(FIRST_TOKENS).rstrip("\ufffd")
+            if len(left := [x for x in task.labels if (opening + x).startswith(start)]) == 1:
+                return opening + left[0]
+        return written(ANSWER_TOKENS)
