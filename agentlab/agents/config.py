@@ -10,11 +10,13 @@ from msgspec.structs import asdict, replace
 
 from agentlab.errors import InputError
 from agentlab.memory import Example, ExampleIndex, Guideline, Similarity
+from agentlab.memory.examples import CLOSE
 from agentlab.records.payload import from_json, to_json
 
 History = Sequence[Mapping[str, Any]]
 """Earlier turns, as `{"role", "content"}` messages."""
 
+_REMINDER = "\n\n(If this asks the same as the similar question above, the approved answer is: {})"
 _TUNED = ("style", "guidelines", "examples", "example_count", "similarity", "tool_notes", "taught_cases")
 
 
@@ -94,6 +96,10 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         for example in self.examples:
             messages.append({"role": "user", "content": example.question})
             messages.append({"role": "assistant", "content": example.answer})
+        # A small model avoids repeating its last answer unless told to. With tools or earlier turns,
+        # the same words may need another answer.
+        if self.examples and (self.examples[-1].similarity or 0) > CLOSE and not (self.tools or history):
+            question += _REMINDER.format(self.examples[-1].answer)
         return [*messages, *map(dict, history), {"role": "user", "content": question}]
 
     def for_question(self, question: str, held_out: tuple[str | None, str | None] | None = None) -> Self:

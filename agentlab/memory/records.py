@@ -19,6 +19,7 @@ class Example(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         case_id: The case it came from, which must never retrieve it while under evaluation.
         group: That case's paraphrase group, likewise.
         sources: Ids of the reviews or assessments behind it.
+        similarity: On a retrieved example, how like the question it is, from 0 to 1.
     """
 
     question: str
@@ -30,6 +31,7 @@ class Example(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     group: str | None = None
     trace_id: str | None = None
     sources: tuple[str, ...] = ()
+    similarity: float | None = None
 
 
 class Guideline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -34,6 +34,8 @@ def tuned(replies, task, seed, count, folder):
         tuning.apply(check=False)
         config = agent.config
         # Questions that retrieve the same examples go together, so that the model reads those once.
-        order = sorted(task.test, key=lambda item: str(config.for_question(item.question).messages("")))
+        order = sorted(
+            task.test, key=lambda x: [e.question for e in config.for_question(x.question).examples]
+        )
         answers = {item: agent(item.question) for item in order}
     return reviews, [answers[item] for item in task.test], config.prompt
