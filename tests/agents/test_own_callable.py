@@ -2,6 +2,7 @@ import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 
 import agentlab as al
@@ -134,3 +135,17 @@ def test_a_case_under_evaluation_retrieves_nothing_of_its_own_even_from_a_pool(t
 def test_a_bare_function_that_needs_a_config_says_where_to_get_one():
     with pytest.raises(al.InputError, match=r"lab\.agent"):
         call_agent(lambda question, agent_config: "", "hi")
+
+
+def test_the_model_is_pointed_to_a_close_example_unless_tools_or_turns_may_change_the_answer(taught):
+    config = al.AgentConfig(
+        name="a", examples=(Example(question="How do I get a refund?", answer="{RF-12}"),)
+    )
+
+    def sent(config, question, history=()):
+        return config.for_question(question).messages(question, history)[-1]["content"].removeprefix(question)
+
+    assert "the approved answer is: {RF-12}" in sent(config, "Can I get a refund?")
+    assert sent(config, "What is a disk?") == ""
+    assert sent(config, "Can I get a refund?", [{"role": "user", "content": "Hi"}]) == ""
+    assert sent(msgspec.structs.replace(config, tools=taught.config.tools), "Can I get a refund?") == ""

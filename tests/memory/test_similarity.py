@@ -105,7 +105,7 @@ def test_a_case_under_evaluation_retrieves_neither_itself_nor_its_paraphrases():
             Example(question="退款进度", answer="unrelated"),
         ]
     )
-    assert len(examples.nearest("how do i resize my disk", 9)) == 4
+    assert [found.answer for found in examples.nearest("how do i resize my disk", 9)] == ["same words"]
     found = examples.nearest("how do i resize my disk", held_out=True, case_id="c", group="g")
     assert [example.answer for example in found] == ["another case"]
 
