@@ -41,7 +41,7 @@ def of_entries(spans: pl.LazyFrame) -> pl.DataFrame:
     above = tree.select("trace_id", "parent_id").join(
         rows, ["trace_id", "parent_id"], "left", maintain_order="left"
     )
-    parents = np.append(above["parent"].fill_null(tree.height).to_numpy(), tree.height)
+    parents = np.concatenate([above["parent"].fill_null(tree.height).to_numpy(), [tree.height]])
     entries = entries.join(tree.select("trace_id", "span_id", "row"), ["trace_id", "span_id"])
     is_entry = np.zeros(len(parents), bool)
     is_entry[entries["row"].to_numpy()] = True

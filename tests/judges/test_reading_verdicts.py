@@ -113,5 +113,5 @@ def test_a_readable_reply_is_paid_for_once(lab, endpoint, record):
     unreadable, paid, cached = (judge.score_trace(trace)["safety"] for _ in range(3))
     assert unreadable.error
     assert (paid.value, paid.input_tokens, paid.cost) == (True, 1000, pytest.approx(0.00021))
-    assert (cached.value, cached.input_tokens, cached.cost, len(endpoint.requests)) == (True, None, None, 2)
+    assert (cached.value, cached.input_tokens, cached.cost, len(endpoint.requests)) == (True, 0, 0, 2)
     assert lab.traces().height == 1
