@@ -140,6 +140,7 @@ def test_text_and_files_past_their_limits_are_refused(capped):
         "lab.traces('true or ' * 10**7)": "100,000",
         "lab.traces('(' * 40_000 + 'true' + ')' * 40_000)": "Cannot use the filter",
         "lab.traces('1 + ' * 900 + '1')": "Cannot use the filter",
+        "lab.traces('1 + ' * 200 + '1 > 0')": "nested too deeply",
         "lab.evaluate(fill_workdir, ['q']).records[0].error": "100 MB",
     }
     for message, cause in zip(capped(*calls), calls.values(), strict=True):

@@ -17,6 +17,7 @@ Source = Callable[[Callable[[str], bool]], pl.DataFrame]
 """Makes a frame, given a test of which columns are needed."""
 
 MAX_FILTER = 100_000
+_SHALLOW = 100  # nodes of a parse tree
 
 
 @cache
@@ -62,8 +63,11 @@ def _call(function: str, argument: str) -> str:
 
 def _parse(sql: str) -> Node:
     try:
-        return dict(json.loads(_call("json_serialize_sql", sql)))
-    except RecursionError:
+        tree = dict(json.loads(text := _call("json_serialize_sql", sql)))
+        if not tree["error"] and text.count("{") > _SHALLOW:
+            _call("json_deserialize_sql", text)  # DuckDB writes deeper trees than it reads back
+        return tree
+    except (RecursionError, duckdb.SerializationException):
         return {"error": True, "error_message": "it is nested too deeply"}
 
 
