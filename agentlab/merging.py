@@ -36,7 +36,7 @@ def merge(target: Store, other: Store | str | os.PathLike[str]) -> Loaded:
         if target.privacy and incoming.records:
             raise InputError(
                 "Runs and datasets are copied as they are, which this lab's `privacy=` forbids. Load an "
-                "export of the other lab's traces instead, or open this one without it."
+                "export of the other lab's traces instead, or merge into a lab without it."
             )
         traces = source.traces(descending=False)
         with progress("Merging", total=traces.height, unit=" traces") as bar:

@@ -122,3 +122,17 @@ def test_personal_data_in_keys_and_ids_is_masked_and_people_stay_apart(tmp_path)
         lab.store.table("notes", dict).put("n", {"session_id": "a@example.com", "buyer_id": "b@example.com"})
         assert list(lab.get_trace("t").root.outputs.values()) == [1, 2]
         assert b"example.com" not in bytes_on_disk(lab)
+
+
+def test_a_lab_keeps_its_privacy_until_it_is_switched_off(tmp_path):
+    def stored(**options):
+        with al.Lab(tmp_path / "private", **options) as lab:
+            with lab.record(), al.span("agent", inputs="K-55 at ana@example.com") as span:
+                pass
+            return lab.get_trace(span.trace_id).request
+
+    assert stored(privacy=al.Privacy(patterns=[r"K-\d+"])) == stored() == "[REDACTED] at [EMAIL]"
+    with al.Lab(tmp_path / "open") as other:
+        other.merge(tmp_path / "private")
+    assert al.Lab(tmp_path / "open").store.privacy is None
+    assert stored(privacy=al.Privacy(personal=False)) == stored() == "K-55 at ana@example.com"

@@ -33,7 +33,7 @@ class Lab(
     Args:
         path: The folder.
         read_only: Refuse every write.
-        privacy: Applied to every span that is recorded or loaded through this handle.
+        privacy: What to mask before anything is stored. The lab keeps it, for whoever opens it later.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from agentlab import privacy as masking
-from agentlab.errors import NotFoundError, StoreError
+from agentlab.errors import InputError, NotFoundError, StoreError
 from agentlab.pricing import Price
 from agentlab.records.payload import map_json
 from agentlab.records.span import Span, trace_key
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+PRIVACY = "privacy"
 ROLL_BYTES = 4 << 20
 """The tail becomes a segment at this size."""
 _SEGMENT_SPANS = 2000  # a smaller load goes to the tail
@@ -67,9 +68,11 @@ class Store:
         self, path: str | os.PathLike[str], *, read_only: bool = False, privacy: masking.Privacy | None = None
     ) -> None:
         self.path = Path(path).expanduser().resolve()
-        self.privacy = privacy
+        if privacy is not None and not isinstance(privacy, masking.Privacy):
+            raise InputError(f"`privacy` is {privacy!r:.80}; give `al.Privacy(...)`.")
         self.catalog = Catalog(self.path, read_only=read_only)
-        self.assessments = Assessments(self.catalog, privacy)
+        self.privacy = self._keep_privacy(privacy)
+        self.assessments = Assessments(self.catalog, self.privacy)
         self.files = Files(self.catalog)
         self.writer = Writer(self)
         self._prices = self.table("prices", tuple[str, Price], mask=False)
@@ -78,6 +81,17 @@ class Store:
         self._tidying = threading.Lock()
         with _registry_lock:
             _stores.add(self)
+
+    def _keep_privacy(self, given: masking.Privacy | None) -> masking.Privacy | None:
+        """The setting stays with the lab, so that a process which does not repeat it leaks nothing."""
+        table = self.table(PRIVACY, tuple[bool, tuple[str, ...], bool], mask=False)
+        held = table.get("") or (False, (), False)
+        setting = (bool(given.personal), given.patterns, bool(given.hashes_only)) if given else held
+        if setting != held and not self.read_only:
+            table.put("", setting)
+        personal, patterns, hashes_only = setting
+        kept = masking.Privacy(personal=personal, patterns=patterns, hashes_only=hashes_only)
+        return kept if any(setting) else None
 
     @property
     def read_only(self) -> bool:
@@ -249,6 +263,11 @@ class Store:
     @property
     def reader(self) -> "Reader":
         """The reader, once this process's recordings are written."""
+        if not Store._can_use_polars:
+            raise StoreError(
+                "A process that was forked after Polars was loaded can record, but would hang on reading. "
+                "Start it with multiprocessing.get_context('spawn')."
+            )
         self._flush_for_reading()
         if self._reader.tail_bytes >= ROLL_BYTES and not self.read_only:
             self._tail_grew = True  # its writers are forked children, which cannot roll it

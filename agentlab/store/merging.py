@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from agentlab.store.files import DIGEST
-from agentlab.store.handle import Store
+from agentlab.store.handle import PRIVACY, Store
 from agentlab.store.tables import append
 
 
@@ -58,7 +58,8 @@ def merge_records(
 def histories(store: Store) -> Histories:
     found = defaultdict(list)
     for collection, key, *version in store.catalog.run(
-        "select collection, key, parent, trace_id, body, written_ns from records order by seq"
+        "select collection, key, parent, trace_id, body, written_ns from records "
+        f"where collection != '{PRIVACY}' order by seq"  # each lab keeps its own
     ):
         found[collection, key].append(Version(*version))
     return dict(found)

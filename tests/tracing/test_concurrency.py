@@ -120,6 +120,21 @@ def test_forked_workers_record_each_call_once(lab):
     assert list((lab.path / "segments").iterdir()), "a reader rolls the tail that forked children cannot"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_forked_reader_is_refused_and_does_not_hang(lab):
+    body = """
+        import multiprocessing
+        def read(n): return lab.traces().height
+        lab.traces()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            try:
+                pool.map(read, [1])
+            except al.StoreError as error:
+                print(error)
+    """
+    assert "get_context('spawn')" in run_script(lab, body).stdout
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
 def test_a_full_disk_is_reported_and_nothing_is_lost_once_there_is_room(lab):
     body = """
