@@ -73,8 +73,15 @@ class Setup:
 
     def threads(self) -> int:
         """How many cases are under way at once: by default enough to keep the judges busy too."""
+        return max(self.answering(), 0 if self.concurrency else self._judging())
+
+    def spares(self) -> int:
+        """Further cases that queue for the judges' endpoint, lest it idle while results are saved."""
+        return self._judging() * 3 // 4 if self.threads() == self._judging() else 0
+
+    def _judging(self) -> int:
         limits = [scorer.model.concurrency for scorer in self.scorers if isinstance(scorer, Judge)]
-        return max(self.answering(), 0 if self.concurrency else min(limits, default=0))
+        return min(limits, default=0)
 
 
 class Job(NamedTuple):
@@ -130,18 +137,22 @@ class _Runner:
         self._wake = threading.Event()
         self._taking = threading.Lock()
         self._answering = threading.Semaphore(setup.answering())
-        self._stopped = False
+        self._answered = threading.Event()
+        self._agent_calls_models = self._stopped = False
         self._failure: BaseException | None = None
         self._done: list[None] = []
         self._not_injected: set[str] = set()
 
     def work(self, jobs: Sequence[Job]) -> None:
         pending = self._with_traces(jobs)
+        roles = [False] * self._setup.threads() + [True] * self._setup.spares()
         threads = [
             threading.Thread(
-                target=contextvars.copy_context().run, args=[self._serve, pending, len(jobs)], daemon=True
+                target=contextvars.copy_context().run,
+                args=[self._serve, pending, len(jobs), spare],
+                daemon=True,
             )
-            for _ in range(min(self._setup.threads(), len(jobs)))
+            for spare in roles[: len(jobs)]
         ]
         with progress(self._info.name, total=len(jobs), unit="case") as bar:
             try:
@@ -155,6 +166,7 @@ class _Runner:
                     bar.update(-shown + (shown := len(self._done)))
             finally:
                 self._stopped = True
+                self._answered.set()
                 if self._placement:
                     self._placement.stop()
                 self._write()
@@ -197,10 +209,13 @@ class _Runner:
         for job in jobs:
             yield job, next(traces) if needed and job.result else None
 
-    def _serve(self, pending: Iterator[tuple[Job, Trace | None]], total: int) -> None:
+    def _serve(self, pending: Iterator[tuple[Job, Trace | None]], total: int, spare: bool) -> None:
         self._replies.activate()
+        if spare and self._placement:
+            self._answered.wait()
         try:
-            while not self._stopped and self._failure is None:
+            # An agent's own calls would join the queue that spares make, and the wait count as its latency.
+            while not (self._stopped or self._failure or (spare and self._agent_calls_models)):
                 with self._taking:
                     taken = next(pending, None)
                 if taken is None:
@@ -226,6 +241,9 @@ class _Runner:
                 return
             started = time.monotonic()
             done = self._placement.run(Request(job.case, self._labels, self._setup.timeout))
+        if any(span.kind == "llm" for span in done.spans):
+            self._agent_calls_models = True
+        self._answered.set()
         careful = self._info.total <= _SMALL_RUN or time.monotonic() - started > _CHEAP_SECONDS
         if self._stopped:
             return

@@ -432,3 +432,32 @@ def test_usage_that_an_endpoint_does_not_report_is_unknown_and_not_free(lab):
         run = lab.evaluate(upper, [("a", "A")], al.scorers.correctness(endpoint.model()))
     assert run.judge_usage.rows() == [("correctness", None, None, None)]
     assert run.rescore(keep=False).judge_usage.is_empty()
+
+
+@pytest.mark.parametrize(("calls_a_model", "under_way"), [(False, 7), (True, 4)])
+def test_cases_queue_for_a_judge_only_if_the_agent_cannot_get_stuck_behind_them(
+    lab, calls_a_model, under_way
+):
+    answered, seen = [], []
+
+    def agent(question):
+        with al.span("step", kind="llm" if calls_a_model else "chain"):
+            answered.append(question)
+
+    def respond(request):
+        if len(seen) < 4:
+            together.wait()
+            threading.Event().wait(0.5)
+            seen.append(len(answered))
+            together.wait()
+        return YES
+
+    together = threading.Barrier(4, timeout=20)
+    with Endpoint(respond=respond) as endpoint:
+        lab.evaluate(
+            agent,
+            [f"q{n}" for n in range(12)],
+            al.scorers.relevance(endpoint.model(concurrency=4)),
+            concurrency=4,
+        )
+    assert (seen, endpoint.peak) == ([under_way] * 4, 4)
