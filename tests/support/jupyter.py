@@ -24,6 +24,8 @@ STEP = float(os.environ.get("AGENTLAB_TEST_STEP", "60"))
 
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    # In some versions widgets bypass a busy kernel by default, and no test could make one wait.
+    "@jupyterlab/apputils-extension/kernels-settings": {"commsOverSubshells": "disabled"},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
     "@jupyterlab/statusbar-extension/plugin": {"visible": False},
 }
