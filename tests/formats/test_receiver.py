@@ -99,7 +99,7 @@ def test_an_empty_request_is_a_success(receiver):
         ({"path": "/v1/metrics"}, 404),
         ({"method": "GET"}, 405),
         ({"headers": {"Content-Length": str(MAX_BODY + 1)}}, 413),
-        ({"body": gzip.compress(b" " * 2**20) * 1024, "headers": {"Content-Encoding": "gzip"}}, 413),
+        ({"body": gzip.compress(b" " * 2**20, mtime=0) * 1024, "headers": {"Content-Encoding": "gzip"}}, 413),
         ({"headers": {"Content-Type": "text/plain"}}, 415),
         ({"headers": {"Content-Encoding": "br"}}, 415),
     ],
