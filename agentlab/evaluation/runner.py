@@ -224,9 +224,8 @@ class _Runner:
                 self._done.append(None)
         except BaseException as error:
             self._failure = self._failure or error
-        if (
-            self._failure or len(self._done) == total
-        ):  # a commit for each worker that ends would delay the last
+        # A commit for each worker that ends would delay the last.
+        if self._failure or len(self._done) == total:
             self._wake.set()
 
     def _do(self, job: Job, trace: Trace | None) -> None:
