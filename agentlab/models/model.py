@@ -231,7 +231,7 @@ class Model:
     def _send(self, request: dict[str, Any]) -> Generator[Delta, None, None]:
         import openai
 
-        reader = Reader()
+        reader = Reader(request["messages"])
         named = {name: request[name] for name in ("model", "stream") if name in request}
         try:
             # The request is plain JSON already. As arguments, the library would walk all of it again.

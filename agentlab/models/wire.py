@@ -1,17 +1,21 @@
 """Reads chat completions, whole or chunk by chunk, into a `Reply`."""
 
 import os
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from agentlab.models.failures import TransientError
+from agentlab.models.failures import ContextError, TransientError
 from agentlab.models.reply import Delta, Reply, Token, ToolCall
 from agentlab.records.payload import clean_text, to_text
 
 _OPEN, _CLOSE = "<think>", "</think>"
 # How some endpoints end a reply that broke off after its status of 200.
 _BROKEN = ("error", "insufficient_system_resource", "abort")
+# Each is at least one token: a word or a number, or three Chinese, Japanese or Korean characters.
+_TOKEN = re.compile(r"[^\W\u2e80-\ud7af]+|[\u2e80-\ud7af]{3}")
 
 
 class _Function(msgspec.Struct):
@@ -66,13 +70,16 @@ class _Completion(msgspec.Struct):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     model: str | None = None
+    system_fingerprint: Any = None
     error: Any = None
 
 
 class Reader:
     """Collects one reply. A whole completion is read as a stream of one chunk."""
 
-    def __init__(self) -> None:
+    def __init__(self, messages: Sequence[Mapping[str, Any]]) -> None:
+        self._messages = messages
+        self._from_ollama = False
         self._reply = Reply()
         self._calls: dict[int | None, ToolCall] = {}
         self._complete = False
@@ -91,6 +98,7 @@ class Reader:
             raise TransientError(f"reported an error: {to_text(completion.error):.500}")
         reply = self._reply
         reply.model = completion.model or reply.model
+        self._from_ollama |= completion.system_fingerprint == "fp_ollama"
         if (usage := completion.usage) and (usage.prompt_tokens or usage.completion_tokens):  # 0 is uncounted
             details = usage.prompt_tokens_details or _InputDetails()
             reply.input_tokens, reply.output_tokens = usage.prompt_tokens, usage.completion_tokens
@@ -123,7 +131,19 @@ class Reader:
     def finish(self) -> Reply:
         if not self._complete:
             raise TransientError("ended without a complete reply")
+        if self._from_ollama and (read := self._reply.input_tokens):
+            self._check_all_read(read)
         return self._reply
+
+    def _check_all_read(self, read: int) -> None:
+        """Ollama drops what does not fit, and says nothing. Others may leave cached tokens uncounted."""
+        # A chat template may leave out the reasoning in earlier answers.
+        given = (each.get("content") for each in self._messages if each["role"] != "assistant")
+        if read < (least := sum(len(_TOKEN.findall(text)) for text in given if isinstance(text, str))):
+            raise ContextError(
+                f"cannot fit the input in its context; it read {read:,} tokens of at least {least:,}. "
+                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
+            )
 
     def _add_call(self, part: _Call, index: int | None) -> None:
         call = self._calls.get(index)

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import time
@@ -152,6 +153,19 @@ def test_tokens_that_were_not_counted_are_unknown(endpoint):
     endpoint.queue(Say("Hello", usage=(0, 0)), Fail(400, "Unknown parameter: stream_options"), "Hello")
     for reply in (model.chat("Hi"), list(model.stream("Hi"))[-1].reply):
         assert (reply.text, reply.input_tokens, reply.output_tokens) == ("Hello", None, None)
+
+
+@pytest.mark.parametrize("text", ["word " * 1500, "云盘扩容" * 1125], ids=["English", "Chinese"])
+def test_input_that_ollama_cut_is_an_error(endpoint, text):
+    def having_read(tokens, fingerprint):
+        reply = {"choices": [{"message": {"content": "Fine"}}], "usage": {"prompt_tokens": tokens}}
+        return Raw(json.dumps(reply | {"system_fingerprint": fingerprint}))
+
+    endpoint.queue(having_read(1510, "fp_ollama"), having_read(1024, "fp_1"), having_read(1024, "fp_ollama"))
+    model = endpoint.model()
+    assert [model.chat(text).text for _ in range(2)] == ["Fine", "Fine"]
+    with pytest.raises(ContextError, match=r"read 1,024 tokens of at least 1,500.*OLLAMA_CONTEXT_LENGTH"):
+        model.chat(text)
 
 
 AT_EXIT = """
