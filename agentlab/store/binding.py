@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import polars as pl
 
 from agentlab.errors import InputError
-from agentlab.store.labels import Kind
+from agentlab.store.labels import GROUPS, Kind
 
 Node = dict[str, Any]
 Wanted = Kind | Literal["rate"] | None
@@ -64,6 +64,22 @@ def nodes(tree: Any) -> Iterator[Node]:
 def column_names(tree: Any) -> set[str]:
     found = (node.get("column_names") or node.get("using_columns") or () for node in nodes(tree))
     return {name.lower() for names in found for name in names}
+
+
+def unbracket(tree: Node) -> None:
+    """Turn `feedback['x']` into `feedback.x`."""
+    for node in list(nodes(tree)):
+        match node:
+            case {
+                "type": "ARRAY_EXTRACT",
+                "children": [
+                    {"column_names": names} as column,
+                    {"literal": {"kind": "STRING", "text": name}},
+                ],
+            } if names[-1].lower() in GROUPS:
+                label = column | {"column_names": [*names, name], "alias": node["alias"]}
+                node.clear()
+                node.update(label)
 
 
 def bind_labels(tree: Node, labels: Labels, tables: Collection[str]) -> list[Hidden]:

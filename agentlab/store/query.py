@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from agentlab.errors import InputError
-from agentlab.store.binding import Hidden, Labels, Node, bind_labels, column_names, nodes
+from agentlab.store.binding import Hidden, Labels, Node, bind_labels, column_names, nodes, unbracket
 from agentlab.store.labels import GROUPS
 
 Source = Callable[[Callable[[str], bool]], pl.DataFrame]
@@ -83,6 +83,7 @@ class _Planner:
     """Plans a statement once for each combination of its labels' kinds."""
 
     def __init__(self, tree: Node, tables: Collection[str] = ()) -> None:
+        unbracket(tree)
         self._tree, self._tables = json.dumps(tree), tables
         self._references = [node["column_names"] for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
         self._plans: dict[tuple[object, ...], _Plan] = {}

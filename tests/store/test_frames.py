@@ -91,11 +91,13 @@ def labelled(lab):
         ("feedback.x like '7%'", ["t2"]),
         ("feedback.x is null", ["t5"]),
         ("FEEDBACK.X = 7", ["t0"]),
+        ("feedback['x'] = 0", ["t4"]),
         ("scores.x = 7 or tags.x = 'a' or expectations.x", []),
     ],
 )
 def test_labels_compare_in_their_own_type(labelled, where, expected):
     assert ids(labelled.traces(where)) == expected
+    assert ids(labelled.sql(f"select trace_id from traces where {where} order by 1 desc")) == expected
     assert ids(labelled.sql(f"select * from traces where {where} order by request_time desc")) == expected
 
 
