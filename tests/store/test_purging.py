@@ -70,6 +70,15 @@ def test_a_purge_erases_the_cases_examples_and_results_made_from_a_trace(lab, co
     assert (copied.config.examples, copied.config.style) == ((), "Be brief.")
 
 
+def test_a_purge_erases_the_cases_in_a_discarded_preview(lab):
+    lab.store.add_spans([make_span(name, inputs=f"Is {name}-parcel here?", outputs="Yes") for name in "abc"])
+    tuning = lab.tune(lab.agent("helper", answer))
+    tuning.draft.load(tuning.pairs.from_traces(["a", "b", "c"]))
+    tuning.draft.discard()
+    lab.purge("trace_id = 'a'")
+    assert b"a-parcel" not in bytes_on_disk(lab)
+
+
 def test_a_purge_by_age_keeps_and_names_the_traces_that_cases_were_made_from(lab, copied):
     with pytest.warns(al.AgentlabWarning, match="Kept 2 of the old traces.*: gone, kept"):
         assert lab.purge("run_id is null", older_than=timedelta(days=1)) == 1
