@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -102,14 +103,12 @@ def _private(result: Result, privacy: Privacy | None) -> Result:
 
 
 def private_file(data: bytes, privacy: Privacy | None) -> bytes:
-    """A produced file as it may be kept. Only text can be masked."""
-    if privacy and privacy.hashes_only:
-        return f"sha256:{hashlib.sha256(data).hexdigest()}".encode()
-    try:
-        text = mask_credentials(data.decode())
-    except UnicodeDecodeError:
-        return data
-    return (privacy.mask(text) if privacy else text).encode()
+    """A produced file as it may be kept. Only text can be masked, so a private lab hashes the rest."""
+    if not (privacy and privacy.hashes_only):
+        with suppress(UnicodeDecodeError):
+            text = mask_credentials(data.decode())
+            return (privacy.mask(text) if privacy else text).encode()
+    return f"sha256:{hashlib.sha256(data).hexdigest()}".encode() if privacy else data
 
 
 def _hashed(result: Result, privacy: Privacy) -> Result:

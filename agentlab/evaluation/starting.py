@@ -141,14 +141,22 @@ def proceed(
                 f"{metric.name!r} is not the scorer that run {run.name!r} started with; use `rescore` for a "
                 "new or changed one."
             )
-    if setup.agent and _agent_digest(setup.agent) != run.info.agent_digest:
-        was = (
-            f"version {run.info.agent_version} of {run.info.agent!r}"
-            if run.info.agent
-            else "a plain function"
-        )
-        raise InputError(f"Run {run.name!r} started with {was}; give that same agent.")
+    if agent is not None and run.info.origin == "agent":
+        _check_same_agent(run.info, given["agent"])
     _go_on(run, setup, retry=retry)
+
+
+def _check_same_agent(info: RunInfo, agent: Callable[..., Any]) -> None:
+    function = info.recorded.get("function")
+    if isinstance(agent, Agent):
+        same = agent.config.digest == info.agent_digest
+    else:
+        same = function in (_named_with_source(agent), name_of(agent))  # the second, if it had no source
+    if not same:
+        was = f"version {info.agent_version} of {info.agent!r}" if info.agent else f"the function {function}"
+        raise InputError(
+            f"Run {info.name!r} started with {was}; give that same agent. An edited one needs a new run."
+        )
 
 
 def _go_on(run: Run, setup: Setup, *, retry: bool) -> None:
@@ -261,14 +269,10 @@ def _pinned(agent: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _named_with_source(agent: Callable[..., Any]) -> str:
-    """So that `resume=True` never lets an edited function finish the run of the one before."""
+    """So that an edited function never finishes the run of the one before."""
     with suppress(OSError, TypeError):  # not every callable has a source
         return f"{name_of(agent)} ({digest(inspect.getsource(agent))[:8]})"
     return name_of(agent)
-
-
-def _agent_digest(agent: Callable[..., Any]) -> str | None:
-    return agent.config.digest if isinstance(agent, Agent) else None
 
 
 def _check_agent(agent: Callable[..., Any], cases: Sequence[Case]) -> None:

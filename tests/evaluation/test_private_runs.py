@@ -14,13 +14,14 @@ def send(to):
 
 def writer(question):
     (workdir() / "note.txt").write_text(f"{question} {KEY}")
+    (workdir() / "note.csv").write_text(f"收件人,{question}", encoding="gb18030")
     return "Done."
 
 
 @pytest.mark.parametrize("privacy", [al.Privacy(), al.Privacy(hashes_only=True)])
 def test_a_private_lab_keeps_no_unnamed_case_or_produced_file_in_the_clear(tmp_path, privacy):
     def names_her(files):
-        return b"ana@example.com" in files["note.txt"]
+        return b"ana@example.com" in files["note.txt"] and b"ana@example.com" in files["note.csv"]
 
     with al.Lab(tmp_path / "private", privacy=privacy) as lab:
         run = lab.evaluate(writer, ["Write to ana@example.com"], names_her)
@@ -33,7 +34,10 @@ def test_a_private_lab_keeps_no_unnamed_case_or_produced_file_in_the_clear(tmp_p
 
 def test_a_key_in_a_produced_file_is_masked_in_any_lab(lab):
     run = lab.evaluate(writer, ["Key:"])
-    assert run.files(run.results["case_id"][0]) == {"note.txt": b"Key: [REDACTED]"}
+    assert run.files(run.results["case_id"][0]) == {
+        "note.txt": b"Key: [REDACTED]",
+        "note.csv": "收件人,Key:".encode("gb18030"),
+    }
 
 
 def test_cases_that_were_not_stored_are_retried_from_memory_or_asked_for(tmp_path):

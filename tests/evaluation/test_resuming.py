@@ -43,17 +43,22 @@ al.Lab(sys.argv[1]).evaluate(agent, "letters", al.scorers.exact(), version="v1",
 def test_a_killed_run_resumes_in_another_process(lab, cases, exact):
     assert subprocess.run([sys.executable, "-c", KILLED, lab.path], check=False).returncode == -signal.SIGKILL
     run, asked = lab.get_run("v1"), []
+
+    def agent(question):
+        asked.append(question)
+        return question.upper()
+
     assert run.state == lab.runs()["state"][0] == "interrupted"
     with pytest.raises(al.InputError, match="2 cases to run"):
         run.resume()
     with pytest.raises(al.InputError, match="not the scorer"):
-        run.resume(str.upper, al.scorers.exact(ignore_case=True))
+        run.resume(agent, al.scorers.exact(ignore_case=True))
     with pytest.raises(al.InputError, match="still needs its scorer 'exact'"):
-        run.resume(str.upper)
+        run.resume(agent)
     with pytest.raises(al.InputError, match="resume"):
         run.rescore(exact)
 
-    run.resume(lambda question: asked.append(question) or question.upper(), exact)
+    run.resume(agent, exact)
     assert (sorted(asked), run.results["passed"].sum(), lab.traces("scores.exact").height) == (
         ["c", "d"],
         4,
@@ -126,3 +131,17 @@ def test_an_edited_function_starts_a_run_of_its_own(lab, cases, exact):
 
     run = lab.evaluate(agent, cases, exact, version="v1", resume=True)
     assert run.results["answer"].to_list() == ["new"] * 4
+
+
+def test_another_function_cannot_finish_a_run(lab, cases, exact):
+    def agent(question):
+        raise RuntimeError("down")
+
+    run = lab.evaluate(agent, cases, exact)
+
+    def agent(question):
+        return question.upper()
+
+    with pytest.raises(al.InputError, match="An edited one needs a new run"):
+        run.retry(agent)
+    assert run.refresh().totals["crashes"] == 4
