@@ -137,10 +137,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def digest(self) -> str:
         """Equal for two configurations that differ at most in their number."""
-        fields = asdict(self) | {"number": 0}
-        if self.similarity == "wording":
-            del fields["similarity"]  # versions that were stored without it keep their digest
-        return digest(fields)
+        return digest(asdict(self) | {"number": 0})
 
     @cached_property
     def origin(self) -> str:

@@ -1,7 +1,6 @@
 """A scorer that asks a model."""
 
 import copy
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -12,15 +11,16 @@ from msgspec.structs import replace
 from agentlab import pricing
 from agentlab.errors import InputError, ModelError
 from agentlab.evaluation.case import Case
-from agentlab.evaluation.judges.evidence import Evidence, render
+from agentlab.evaluation.judges.evidence import Evidence, in_words, render
 from agentlab.evaluation.judges.lessons import Lessons
 from agentlab.evaluation.judges.replies import Scale, chance_of_yes, closed_object, own_json, read_verdict
 from agentlab.evaluation.score import Score
-from agentlab.evaluation.scoring import Scorer
+from agentlab.evaluation.scoring import HASHED, Scorer
 from agentlab.fingerprint import digest
 from agentlab.memory import Example
 from agentlab.models import Model, Reply, ReplyCache, ReplyError
 from agentlab.models.local import LocalModel
+from agentlab.privacy import is_hash
 from agentlab.records.payload import to_json
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
@@ -131,16 +131,13 @@ class Judge(Scorer):
         return [model, self.criteria, self.scale, self.pass_mark, taught, self.lessons.cut]
 
     def _judge(self, case: Case, answer: str, trace: Trace | None, files: Mapping[str, bytes]) -> Any:
-        if re.fullmatch(r"sha256:[0-9a-f]{64}", answer):
-            return Score(error="The lab keeps only a hash of this answer, so there is nothing to judge.")
+        if is_hash(answer):  # whatever the question; a model has nothing to say about a hash
+            return Score(error=HASHED)
         evidence = Evidence(case, answer, trace, files)
         criterion = self.criterion(evidence)
         if criterion is None:
-            needs = dict.fromkeys(need.replace("_", " ") for each in self.criteria for need in each.needs)
-            needs.pop("quoted", None)
-            return Score(
-                reason=f"The case has no {' or '.join(needs).replace('expected', 'expected answer')}."
-            )
+            needs = dict.fromkeys(in_words(need) for each in self.criteria for need in each.needs)
+            return Score(reason=f"The case has no {' or '.join(needs)}.")
         return self._verdict(criterion, evidence)
 
     def _verdict(self, criterion: Criterion, evidence: Evidence) -> Any:

@@ -40,6 +40,11 @@ def without_media(text: str) -> str:
     return _LONG_WORD.sub(bare, _MEDIA.sub("[media]", text))
 
 
+def in_words(part: str) -> str:
+    """What a case must have for a part to have text."""
+    return "expected answer" if part in ("expected", "quoted") else part.replace("_", " ")
+
+
 class Evidence:
     """The parts of one answered case, each worked out when a judge first asks for it."""
 

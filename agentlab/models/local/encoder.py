@@ -2,7 +2,8 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 import httpx2
 import numpy as np
@@ -23,9 +24,14 @@ def encode(texts: Sequence[str]) -> NDArray[np.float32]:
     return np.array([_encode(text[:_LONGEST]) for text in texts], np.float32).reshape(-1, _WIDTH)
 
 
+@cache
+def _file() -> Path:
+    return weights.find(weights.ENCODER)
+
+
 @lru_cache(maxsize=20_000)
 def _encode(text: str) -> NDArray[np.float32]:
-    server = serve(weights.ENCODER, weights.find(weights.ENCODER), _CONTEXT, embedding=True)
+    server = serve(weights.ENCODER, _file(), _CONTEXT, embedding=True)
     start = unicodedata.normalize("NFKC", text)[:_LONGEST].encode(errors="replace").decode()
     try:
         reply = endpoint_at(server.url).http.post(
