@@ -16,6 +16,7 @@ UNFINISHED = 3
 ANSWER_TOKENS = 48
 FIRST_TOKENS = 3
 LINE = r'[^\n<]+ "\n"?'
+LINE_IN_FIELD = r'[^\n<{]+ "\n"?'  # or the model copies the placeholder `{answer}` from DSPy's prompt
 
 
 class Replies:
@@ -49,7 +50,7 @@ class Replies:
         with self._lock:
             self.calls += 1
         choices = " | ".join(json.dumps(label, ensure_ascii=False) for label in task.labels)
-        grammar = f"root ::= {json.dumps(opening)} ({choices or LINE})"
+        grammar = f"root ::= {json.dumps(opening)} ({choices or (LINE_IN_FIELD if opening else LINE)})"
 
         def written(tokens):
             return self.chat(messages, grammar=grammar, max_tokens=tokens + 4 * bool(opening)).text.strip()
