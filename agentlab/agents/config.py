@@ -96,9 +96,10 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         for example in self.examples:
             messages.append({"role": "user", "content": example.question})
             messages.append({"role": "assistant", "content": example.answer})
-        # A small model avoids repeating its last answer unless told to. With tools or earlier turns,
-        # the same words may need another answer.
-        if self.examples and (self.examples[-1].similarity or 0) > CLOSE and not (self.tools or history):
+        # A small model avoids repeating its last answer unless told to, and then always does. Where the
+        # examples differ, or there are tools or earlier turns, the question may need another answer.
+        agreed = len({example.answer for example in self.examples}) == 1
+        if agreed and (self.examples[-1].similarity or 0) > CLOSE and not (self.tools or history):
             question += _REMINDER.format(self.examples[-1].answer)
         return [*messages, *map(dict, history), {"role": "user", "content": question}]
 

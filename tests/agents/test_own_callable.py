@@ -137,7 +137,7 @@ def test_a_bare_function_that_needs_a_config_says_where_to_get_one():
         call_agent(lambda question, agent_config: "", "hi")
 
 
-def test_the_model_is_pointed_to_a_close_example_unless_tools_or_turns_may_change_the_answer(taught):
+def test_the_model_is_pointed_to_a_close_example_unless_the_answer_may_be_another(taught):
     config = al.AgentConfig(
         name="a", examples=(Example(question="How do I get a refund?", answer="{RF-12}"),)
     )
@@ -149,3 +149,9 @@ def test_the_model_is_pointed_to_a_close_example_unless_tools_or_turns_may_chang
     assert sent(config, "What is a disk?") == ""
     assert sent(config, "Can I get a refund?", [{"role": "user", "content": "Hi"}]) == ""
     assert sent(msgspec.structs.replace(config, tools=taught.config.tools), "Can I get a refund?") == ""
+    for answer, reminded in (("{RF-12}", True), ("Call us", False)):
+        both = config.replace(
+            examples=[*config.examples, Example(question="Where do I get a refund?", answer=answer)]
+        )
+        assert len(both.for_question("Can I get a refund?").examples) == 2
+        assert bool(sent(both, "Can I get a refund?")) is reminded
