@@ -5,7 +5,6 @@ A copy is any JSON object whose `trace_id` names the trace, in a record or in a 
 
 import re
 from collections.abc import Set
-from contextlib import suppress
 from typing import Any
 
 from agentlab.records.payload import from_json, to_json
@@ -43,7 +42,7 @@ class Copies:
                 self.reruns |= {owner} - {None}
 
     def erase(self) -> set[str]:
-        """Take each copy out of its list, or else delete its record. Returns the files that may go."""
+        """Take each copy out of its list, or else delete its record. Returns the files that they listed."""
         files = {
             digest: self._files.put(self._pruned(self._files.get(digest).decode()).encode())
             for digest, found in self._in_file.items()
@@ -55,20 +54,15 @@ class Copies:
                 self._catalog.run("delete from records where seq = ?", [seq])
             else:
                 self._catalog.run("update records set body = ? where seq = ?", [pruned, seq])
-        listed = {digest for _, body in self._records for digest in DIGEST.findall(body)}
-        # A discarded preview or a deleted run leaves files that no record lists.
-        held = (path.name for path in self._files.folder.glob("*") if DIGEST.fullmatch(path.name))
-        return listed | set(filter(self._mentioned_in_file, held))
+        return {digest for _, body in self._records for digest in DIGEST.findall(body)}
 
     def _mentioned(self, json_text: str) -> set[str]:
         return {self._spelt[spelt] for spelt in _MENTION.findall(json_text) if spelt in self._spelt}
 
     def _mentioned_in_file(self, digest: str) -> set[str]:
         if digest not in self._in_file:
-            self._in_file[digest] = set()
-            with suppress(FileNotFoundError), (self._files.folder / digest).open("rb") as file:
-                if file.read(2) == b"[{":
-                    self._in_file[digest] = self._mentioned(file.read().decode(errors="replace"))
+            data = self._files.get(digest) if (self._files.folder / digest).exists() else b""
+            self._in_file[digest] = self._mentioned(data.decode()) if data.startswith(b"[{") else set()
         return self._in_file[digest]
 
     def _pruned(self, json_text: str) -> str:

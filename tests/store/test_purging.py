@@ -79,6 +79,14 @@ def test_a_purge_erases_the_cases_in_a_discarded_preview(lab):
     assert b"a-parcel" not in bytes_on_disk(lab)
 
 
+def test_a_purge_erases_the_cases_that_a_deleted_run_left(lab):
+    lab.store.add_spans([make_span("gone", inputs="Where is my private-parcel?")])
+    run = lab.evaluate(lambda question: "No idea", [al.Case.from_trace(lab.get_trace("gone"))])
+    lab.delete_runs(run)
+    lab.purge("true")
+    assert b"private-" not in bytes_on_disk(lab)
+
+
 def test_a_purge_by_age_keeps_and_names_the_traces_that_cases_were_made_from(lab, copied):
     with pytest.warns(al.AgentlabWarning, match="Kept 2 of the old traces.*: gone, kept"):
         assert lab.purge("run_id is null", older_than=timedelta(days=1)) == 1
