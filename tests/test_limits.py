@@ -36,6 +36,10 @@ def fill_workdir(question):
     with (workdir() / "large").open("wb") as file:
         file.truncate(2**32)
 
+def crowd_workdir(question):
+    for number in range(1001):
+        (workdir() / str(number)).touch()
+
 used = int(re.search(r"VmData:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + int(sys.argv[2]) * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 20,) * 2)
@@ -125,6 +129,20 @@ def test_a_record_past_256_mb_is_refused(capped, tmp_path):
     assert "256 MB" in capped("lab.load(path)", path=path, megabytes=1000)[0]
 
 
+def test_a_zip_past_1_gb_inside_another_archive_is_refused(capped, tmp_path):
+    block = gzip.compress(os.urandom(2**15) + b" " * 8 * MB)  # noise keeps it under the limit on the ratio
+    (path := tmp_path / "input").write_bytes(gzip.compress(b"PK\x03\x04") + block * 512)
+    assert "over 1024 MB" in capped("lab.load(path)", path=path, megabytes=1600)[0]
+
+
+def test_a_large_workbook_that_unpacks_past_4_gb_is_refused(capped, tmp_path):
+    openpyxl.Workbook().save(path := tmp_path / "input.xlsx")
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("xl/sharedStrings2.xml", b" " * 30 * MB)
+        archive.getinfo("xl/sharedStrings2.xml").file_size = 4097 * MB
+    assert "is 4,096 MB" in capped("lab.dataset('d', path)", path=path)[0]
+
+
 def test_a_request_that_unpacks_past_64_mib_is_refused(capped, tmp_path):
     (path := tmp_path / "input").write_bytes(gzip_bomb())
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
@@ -142,6 +160,7 @@ def test_text_and_files_past_their_limits_are_refused(capped):
         "lab.traces('1 + ' * 900 + '1')": "Cannot use the filter",
         "lab.traces('1 + ' * 200 + '1 > 0')": "nested too deeply",
         "lab.evaluate(fill_workdir, ['q']).records[0].error": "100 MB",
+        "lab.evaluate(crowd_workdir, ['q']).records[0].error": "left 1,001 files",
     }
     for message, cause in zip(capped(*calls), calls.values(), strict=True):
         assert cause in message
