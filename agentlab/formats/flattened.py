@@ -13,15 +13,27 @@ def gather(attributes: dict[str, Any], prefix: str) -> list[Any]:
     """Remove the attributes `prefix.<index>.…` and return them as a list, in numeric order without gaps."""
     tree: dict[str, Any] = {}
     for key in [key for key in attributes if is_indexed(key, prefix)]:
-        *path, last = [
-            part for part in key[len(prefix) + 1 :].split(".", _MAX_PARTS) if part not in _WRAPPERS
-        ]
-        node: Any = tree
-        for part in path:
-            node = node.setdefault(part, {}) if isinstance(node, dict) else None
-        if isinstance(node, dict) and last not in node:
-            node[last] = attributes.pop(key)
+        _move(attributes, key, tree, [part for part in _path(key, prefix) if part not in _WRAPPERS])
     return list(_listed(tree))
+
+
+def regroup(attributes: dict[str, Any], name: str) -> None:
+    """Put the attributes `name.…` back together as one object."""
+    if name not in attributes:
+        for key in [key for key in attributes if key.startswith(f"{name}.")]:
+            _move(attributes, key, attributes.setdefault(name, {}), _path(key, name))
+
+
+def _path(key: str, prefix: str) -> list[str]:
+    return key[len(prefix) + 1 :].split(".", _MAX_PARTS)
+
+
+def _move(attributes: dict[str, Any], key: str, node: Any, path: list[str]) -> None:
+    """An attribute whose place in the tree is taken stays where it is."""
+    for part in path[:-1]:
+        node = node.setdefault(part, {}) if isinstance(node, dict) else None
+    if isinstance(node, dict) and path[-1] not in node:
+        node[path[-1]] = attributes.pop(key)
 
 
 def is_indexed(key: str, prefix: str) -> bool:

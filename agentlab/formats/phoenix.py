@@ -5,6 +5,7 @@ from typing import Any
 from agentlab.errors import InputError
 from agentlab.formats.batch import Batch
 from agentlab.formats.conventions import interpret
+from agentlab.formats.flattened import regroup
 from agentlab.formats.values import (
     hex_id,
     label,
@@ -52,6 +53,8 @@ def read_span(row: dict[str, Any], batch: Batch) -> None:
     _flatten(mapping(row.get("attributes")), "", attributes)
     columns = {key.removeprefix("attributes."): v for key, v in row.items() if key.startswith("attributes.")}
     _flatten(columns, "", attributes)
+    for name in _WHOLE:  # its REST API flattens even these
+        regroup(attributes, name)
     events = [
         {
             "name": str(event["name"]),

@@ -168,6 +168,15 @@ def test_phoenix_spans_and_annotations(lab, tmp_path, as_files):
     assert found == {("correct", None, "human", True), ("relevance", "b", "judge", 0.0)}
 
 
+def test_objects_that_the_phoenix_api_flattened_are_put_together(lab):
+    attributes = {"metadata.version": "v1", "metadata.team": "billing", "tool.parameters.disk.type": "string"}
+    times = dict.fromkeys(("start_time", "end_time"), "2026-03-01T00:00:00Z")
+    lab.load([{"context": {"trace_id": "t", "span_id": "a"}, "attributes": attributes, **times}])
+    trace = only_trace(lab)
+    assert (trace.version, trace.tags["team"]) == ("v1", "billing")
+    assert trace.root.attributes["tool.parameters"] == {"disk": {"type": "string"}}
+
+
 def test_annotations_without_their_spans_are_reported(lab):
     with pytest.raises(al.InputError, match="load the spans first"):
         lab.load(phoenix_annotations())
