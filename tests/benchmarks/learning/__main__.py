@@ -9,9 +9,11 @@ Several processes may share FOLDER. The plot is written to FOLDER/results.html.
 import argparse
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
+from filelock import FileLock, Timeout
 
 from tests.benchmarks.learning import baselines, figures, tasks
 from tests.benchmarks.learning.house import house
@@ -85,15 +87,17 @@ def main():
     replies = None
     for name, seed, arm, count in schedule(options.tasks, options.seeds, few, many):
         key = {"task": name, "seed": seed, "arm": arm, "reviews": count}
-        if arm not in arms or any(key.items() <= row.items() for row in finished(path)):
-            continue
-        replies = replies or Replies(options.folder / "replies.jsonl", deadline)
-        task = (TASKS | DEVELOPMENT)[name]()
-        task.test = task.test[: SMOKE_QUESTIONS if options.smoke else None]
-        result = key | run_arm(replies, task, seed, arm, count, options)
-        with path.open("a", encoding="utf-8") as file:
-            print(json.dumps(result), file=file)
-        print(key, f"{sum(result['right'])} of {len(task.test)} right", flush=True)
+        # An arm that another process is running is left to it.
+        with suppress(Timeout), FileLock(options.folder / f"{name}-{seed}-{arm}.lock", timeout=0):
+            if arm not in arms or any(key.items() <= row.items() for row in finished(path)):
+                continue
+            replies = replies or Replies(options.folder / "replies.jsonl", deadline)
+            task = (TASKS | DEVELOPMENT)[name]()
+            task.test = task.test[: SMOKE_QUESTIONS if options.smoke else None]
+            result = key | run_arm(replies, task, seed, arm, count, options)
+            with path.open("a", encoding="utf-8") as file:
+                print(json.dumps(result), file=file)
+            print(key, f"{sum(result['right'])} of {len(task.test)} right", flush=True)
 
     if results := finished(path):
         answers = figures.outcomes(results)

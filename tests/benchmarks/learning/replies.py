@@ -26,8 +26,8 @@ class Replies:
         self.model = al.Model.local()
         self.calls = 0
         self._path, self._deadline, self._lock = path, deadline, threading.Lock()
-        lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-        self._held = {row["key"]: row["reply"] for row in map(json.loads, lines)}
+        self._held, self._read = {}, 0
+        path.touch()
         self._plain = copy.copy(self.model)
         self.model.chat = self.chat
 
@@ -35,6 +35,7 @@ class Replies:
         key = hashlib.sha256(json.dumps([messages, grammar, options], sort_keys=True).encode()).hexdigest()
         with self._lock:
             self.calls += grammar is None
+            self._catch_up()
             if key not in self._held:
                 if (started := time.monotonic()) > self._deadline:
                     os._exit(UNFINISHED)  # an exception would be recorded as the agent's crash
@@ -44,6 +45,14 @@ class Replies:
                 with self._path.open("a", encoding="utf-8") as file:
                     print(json.dumps(row), file=file)
         return msgspec.convert(self._held[key], Reply)
+
+    def _catch_up(self):
+        """Read the replies that this or another process has added."""
+        with self._path.open("rb") as file:
+            file.seek(self._read)
+            *lines, _ = file.read().split(b"\n")
+        self._read += sum(len(line) + 1 for line in lines)
+        self._held |= {row["key"]: row["reply"] for row in map(json.loads, lines)}
 
     def answer(self, task, messages, *, opening=""):
         """One of the task's labels, or one short line. `opening` is text that a peer's format needs first."""
