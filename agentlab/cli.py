@@ -9,6 +9,10 @@ from pathlib import Path
 
 from agentlab.errors import AgentlabError, NotFoundError
 from agentlab.lab import Lab
+lazy from agentlab import Model, demo
+lazy from agentlab.analysis.gate import GateError
+lazy from agentlab.evaluation.online.command import watch
+lazy from agentlab.tracing.receiver import serve
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,29 +28,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _demo(folder: Path, live: bool, tune: bool, open_lab: bool, model: str | None) -> None:
-    from agentlab import Model, demo
-
     demo.run(folder, live=live, tune=tune, open_lab=open_lab, model=Model(model) if model else None)
 
 
 def _receive(lab: Path, host: str, port: int) -> None:
-    from agentlab.tracing.receiver import serve
-
     # From the environment only: other users of a machine can read a command line.
     serve(Lab(lab).store, host, port, os.environ.get("AGENTLAB_TOKEN") or None)
 
 
 def _watch(lab: Path, models: list[str], scorers: list[str], once: bool) -> int:
-    from agentlab.evaluation.online.command import watch
-
     if not lab.is_dir():
         raise NotFoundError(f"There is no lab at {lab}.")
     return watch(Lab(lab).store, models=models, scorers=scorers, once=once)
 
 
 def _gate(lab: Path, tag: str, **limits: object) -> int:
-    from agentlab.analysis.gate import GateError
-
     try:
         print(Lab(lab, read_only=True).gate(tag, **limits))  # type: ignore[arg-type]
     except GateError as error:

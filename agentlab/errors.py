@@ -29,7 +29,7 @@ class MissingExtraError(AgentlabError, ImportError):
     """A feature whose optional dependencies are not installed."""
 
     @classmethod
-    def of(cls, feature: str, extra: str) -> "MissingExtraError":
+    def of(cls, feature: str, extra: str) -> MissingExtraError:
         return cls(
             f'{feature} needs the `{extra}` extra. In your clone of agentlab: pip install ".[{extra}]"'
         )

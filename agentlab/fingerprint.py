@@ -9,7 +9,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, LazyImportType
 from typing import Any
 
 from agentlab.records.payload import to_json
@@ -108,6 +108,9 @@ def _reads(function: FunctionType) -> Iterator[tuple[str, Any]]:
     names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
     found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
     for name, value in list(found.items()):
+        if isinstance(value, LazyImportType):  # or the hash would change with its first use
+            with contextlib.suppress(ImportError):
+                found[name] = value = value.resolve()
         if callable(value) and getattr(value, "__module__", None) != function.__module__:
             found[name] = getattr(value, "__qualname__", None)  # a library's upgrade is not a new scorer
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -122,7 +125,7 @@ def _reads(function: FunctionType) -> Iterator[tuple[str, Any]]:
 def _changed(steps: list[dis.Instruction]) -> Iterator[str]:
     """The outer variables in `x.append(...)`, `x[k] = ...` and `x[k] += ...`."""
     for first, second, third in zip(steps, steps[1:], steps[2:], strict=False):
-        method = second.opname in ("LOAD_ATTR", "LOAD_METHOD") and second.argval in _CHANGES
+        method = second.opname == "LOAD_ATTR" and second.argval in _CHANGES
         item = second.opname.startswith("LOAD") and (third.opname, third.arg) in (
             ("STORE_SUBSCR", None),
             ("COPY", 2),

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import msgspec
+lazy from genai_prices.data_snapshot import get_snapshot
 
 from agentlab.errors import InputError
 from agentlab.records.span import Span, utc
@@ -88,8 +89,6 @@ def _rate_above(rate: Any, threshold: int) -> float | None:
 
 @lru_cache(maxsize=1024)
 def _listing(model: str) -> Any:
-    from genai_prices.data_snapshot import get_snapshot
-
     provider, _, name = model.rpartition("/")
     try:
         return get_snapshot().find_provider_model(name, None, provider or None, None)[1]

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+lazy from tqdm.auto import tqdm
+
 Follower = Callable[[str, float, float | None], object]
 
 _follower: ContextVar[Follower | None] = ContextVar("follower", default=None)
@@ -12,8 +14,6 @@ _follower: ContextVar[Follower | None] = ContextVar("follower", default=None)
 
 def progress(description: str, *, total: float | None = None, unit: str = "it", **options: Any) -> Any:
     """A tqdm bar that appears once the work has taken a second, as a widget in a notebook."""
-    from tqdm.auto import tqdm
-
     follower = _follower.get()
     hidden = True if follower else None
     bar: Any = tqdm(desc=description, total=total, unit=unit, delay=1, leave=False, disable=hidden, **options)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from scipy.special import bdtr, betainc, stdtrit
 
 from agentlab.errors import InputError
 
@@ -141,8 +142,6 @@ def difference(before: Estimate, after: Estimate) -> Estimate:
 
 def mcnemar(fixed: int, broken: int) -> float:
     """The exact two-sided p-value for this many cases fixed and broken."""
-    from scipy.special import bdtr
-
     return min(1.0, 2 * float(bdtr(min(fixed, broken), fixed + broken, 0.5)))
 
 
@@ -280,8 +279,6 @@ def _interval(sums: _Floats, sizes: _Floats, bounds: Bounds | None) -> tuple[flo
     low, high = _score_limit(sums, sizes, floor), -_score_limit(-sums, sizes, -ceiling) + 0.0
     if bounds:
         return low, high
-    from scipy.special import stdtrit
-
     # With no known range, Student's interval covers for the tails that the sample has not reached.
     mean, effective = sums.sum() / sizes.sum(), sizes.sum() ** 2 / (sizes @ sizes)
     half = stdtrit(max(effective - 1, 1), 1 - ALPHA / 2) * math.sqrt(_variance_of_mean(sums, sizes))
@@ -318,8 +315,6 @@ def _boundary(holds: Callable[[float], bool], low: float, high: float) -> float:
 
 def _sign_flip(sums: _Floats) -> float:
     """The chance of a total this far from zero if each cluster's change had a random sign."""
-    from scipy.special import bdtr, betainc
-
     moved = sums[sums.round(_DIGITS) != 0]
     if not moved.size:
         return 1.0

@@ -7,6 +7,15 @@ import agentlab as al
 ROOT = Path(__file__).parents[1]
 
 
+def names_outside_annotations(node):
+    if isinstance(node, ast.Name):
+        yield node.id
+    annotations = [getattr(node, field, None) for field in ("annotation", "returns")]
+    for child in ast.iter_child_nodes(node):
+        if child not in annotations:
+            yield from names_outside_annotations(child)
+
+
 def test_imports_follow_the_order_in_the_architecture_page():
     rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
     order = re.findall(r"\w+", " ".join(rows))
@@ -14,13 +23,13 @@ def test_imports_follow_the_order_in_the_architecture_page():
     for path in (ROOT / "agentlab").rglob("*.py"):
         part = path.relative_to(ROOT / "agentlab").parts[0].removesuffix(".py")
         tree = ast.parse(path.read_text("utf-8"))
-        for_types = [n for n in tree.body if isinstance(n, ast.If) and "TYPE_CHECKING" in ast.unparse(n.test)]
-        run = (node for top in tree.body if top not in for_types for node in ast.walk(top))
-        for node in run if not part.startswith("__") else ():
+        used = set(names_outside_annotations(tree))
+        for node in ast.walk(tree) if not part.startswith("__") else ():
             if isinstance(node, ast.ImportFrom) and re.match(r"agentlab\b(?!\.reports\.blocks)", node.module):
                 for other in node.module.split(".")[1:2] or [name.name for name in node.names]:
-                    display = other in ("reports", "widgets") and node not in tree.body
-                    if other in order[order.index(part) + 1 :] and not display:
+                    display = other in ("reports", "widgets") and node.is_lazy
+                    type_only = node.is_lazy and used.isdisjoint(name.name for name in node.names)
+                    if other in order[order.index(part) + 1 :] and not (display or type_only):
                         backwards.append(f"{path.relative_to(ROOT)} imports {other}")
     assert backwards == []
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 from agentlab import tracing
 from agentlab.agents import loop
-from agentlab.agents.calling import call_agent, parameters_of
+from agentlab.agents.calling import call_agent
 from agentlab.agents.config import AgentConfig, History, digest
 from agentlab.agents.context import held_out
 from agentlab.agents.conversation import Conversation, conversation_frame
@@ -18,10 +20,8 @@ from agentlab.models import Model
 from agentlab.records.payload import from_json, to_json
 from agentlab.records.readable import response_text
 from agentlab.store import Store
+from agentlab.tracing.decorator import parameters_of
 from agentlab.tracing.scope import current_scope
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class Agent:
@@ -107,19 +107,19 @@ class Agent:
         """Start a conversation, or reopen an earlier one."""
         return Conversation(self, conversation_id)
 
-    def conversations(self) -> "pl.DataFrame":
+    def conversations(self) -> pl.DataFrame:
         """Earlier conversations, newest first: `conversation_id`, `title`, `turns`, `updated_at`."""
         return conversation_frame(self)
 
-    def at(self, version: str | int) -> "Agent":
+    def at(self, version: str | int) -> Agent:
         """The agent as it was at a tag or a version number."""
         return self._fixed(self._versions.get(version))
 
-    def pinned(self) -> "Agent":
+    def pinned(self) -> Agent:
         """The agent as it is now, whatever is applied to it later."""
         return self if self._pin else self._fixed(self.config)
 
-    def trying(self, config: AgentConfig) -> "Agent":
+    def trying(self, config: AgentConfig) -> Agent:
         """The agent with a candidate from `config.replace(...)`, which does not become current."""
         return self._fixed(self._versions.numbered(self._own(config)))
 
@@ -160,7 +160,7 @@ class Agent:
     def _labelled(self, config: AgentConfig) -> tuple[AgentConfig, str]:
         return config, self._versions.label(config)
 
-    def _fixed(self, config: AgentConfig) -> "Agent":
+    def _fixed(self, config: AgentConfig) -> Agent:
         agent = Agent(self._versions, self._origin, self._parts)
         agent._pin = self._labelled(config)
         return agent

@@ -6,17 +6,17 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import aclosing, closing, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 from agentlab import tracing
 from agentlab.agents.config import AgentConfig, History
 from agentlab.agents.context import check_stopped
 from agentlab.errors import InputError
 from agentlab.models import Delta
+from agentlab.tracing.decorator import parameters_of
 
-T = TypeVar("T")
 OnText = Callable[[str], object] | None
 
 _loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
@@ -40,13 +40,6 @@ def call_agent(
     if wanted and agent_config is None and wanted.default is wanted.empty:
         raise InputError("This agent takes `agent_config`; give it one with lab.agent(name, function).")
     return resolve(agent(question, **given), on_text)
-
-
-def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:  # some built-ins have no signature
-        return {}
 
 
 def resolve(result: Any, on_text: OnText = None) -> Any:
@@ -79,7 +72,7 @@ def resolve(result: Any, on_text: OnText = None) -> Any:
     return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
 
 
-def wait(awaitable: Awaitable[T]) -> T:
+def wait[T](awaitable: Awaitable[T]) -> T:
     """Block until an awaitable is done, whether or not this thread has a running event loop.
 
     Everything runs on one lasting background loop, because async clients and locks belong to the

@@ -116,7 +116,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         )
         return replace(self, examples=tuple(reversed(found)))
 
-    def replace(self, **changes: Any) -> "AgentConfig":
+    def replace(self, **changes: Any) -> AgentConfig:
         """A candidate with some fields changed, for `agent.trying` or `agent.update`."""
         if unknown := changes.keys() - {"instructions", *_TUNED}:
             raise InputError(
@@ -128,7 +128,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         except msgspec.ValidationError as error:
             raise InputError(f"The configuration is not valid: {error}.") from None
 
-    def tuned_like(self, other: "AgentConfig") -> "AgentConfig":
+    def tuned_like(self, other: AgentConfig) -> AgentConfig:
         """This declaration with another version's tuning. Changed instructions in the code beat edits."""
         edited = other.declared_instructions == self.declared_instructions
         instructions = other.instructions if edited else self.declared_instructions

@@ -5,12 +5,11 @@ The values travel in the OpenTelemetry context, which tracing carries into threa
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import context as otel
 
-if TYPE_CHECKING:
-    from agentlab.agents.turn import Turn
+lazy from agentlab.agents.turn import Turn
 
 _APPROVER = otel.create_key("agentlab-approver")
 _CASE = otel.create_key("agentlab-case")
@@ -31,7 +30,7 @@ def held_out() -> tuple[str | None, str | None] | None:
     return case or None
 
 
-def in_turn(turn: "Turn") -> AbstractContextManager[None]:
+def in_turn(turn: Turn) -> AbstractContextManager[None]:
     return _holding(_TURN, turn)
 
 

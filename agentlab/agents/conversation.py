@@ -1,17 +1,15 @@
 """A chat with an agent. Its traces are its only record, and share its id as their session."""
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 from agentlab import tracing
 from agentlab.agents.turn import Turn
 from agentlab.errors import InputError, NotFoundError
 from agentlab.records.assessment import new_id
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from agentlab.agents.agent import Agent
+lazy from agentlab.agents.agent import Agent
 
 SOURCE = "chat"
 
@@ -19,7 +17,7 @@ SOURCE = "chat"
 class Conversation:
     """Get one from `agent.conversation()`. Each message goes to the agent's version of that moment."""
 
-    def __init__(self, agent: "Agent", conversation_id: str | None = None) -> None:
+    def __init__(self, agent: Agent, conversation_id: str | None = None) -> None:
         self.agent = agent
         self.conversation_id = conversation_id or f"chat-{new_id()[:12]}"
         self.turns: list[Turn] = []
@@ -68,9 +66,7 @@ class Conversation:
         return f"Conversation({self.conversation_id!r}, agent={self.agent.name!r}, turns={len(self.turns)})"
 
 
-def conversation_frame(agent: "Agent") -> "pl.DataFrame":
-    import polars as pl
-
+def conversation_frame(agent: Agent) -> pl.DataFrame:
     return (
         _traces(agent)
         .group_by(conversation_id="session_id")
@@ -79,7 +75,7 @@ def conversation_frame(agent: "Agent") -> "pl.DataFrame":
     )
 
 
-def _traces(agent: "Agent", **more: str) -> "pl.DataFrame":
+def _traces(agent: Agent, **more: str) -> pl.DataFrame:
     wanted = {"name": agent.name, "source": SOURCE, **more}
     where = " and ".join("{} = '{}'".format(name, text.replace("'", "''")) for name, text in wanted.items())
     return agent.store.traces(where, descending=False)

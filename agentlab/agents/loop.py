@@ -69,7 +69,7 @@ def _result(call: ToolCall, tools: Mapping[str, Tool]) -> str:
         return f"Error: invalid call: {error}"
     try:
         return to_text(tools[call.name](**arguments))
-    except (HaltError, ModelError):
+    except HaltError, ModelError:
         raise
     except Exception as error:
         return privacy.mask_credentials(f"Error: {str(error) or type(error).__name__}")

@@ -9,6 +9,12 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from importlib.util import find_spec
 from typing import Any, Self
 
+lazy import httpx2
+lazy from anyio.from_thread import start_blocking_portal
+lazy from mcp import Client, MCPError, StdioServerParameters, stdio_client
+lazy from mcp.client.streamable_http import streamable_http_client
+lazy from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST
+
 from agentlab import tracing
 from agentlab.agents.tools import usable_name
 from agentlab.errors import AgentlabError, InputError, MissingExtraError
@@ -27,7 +33,7 @@ def mcp_tools(
     headers: Mapping[str, str] | None = None,
     only: Sequence[str] | None = None,
     timeout: float = 60,
-) -> "McpTools":
+) -> McpTools:
     """Connect to an MCP server and return its tools, for `lab.agent(tools=...)`. Needs the `mcp` extra.
 
     Args:
@@ -52,7 +58,7 @@ def mcp_tools(
 class McpTools:
     """A server's tools. The connection lasts until `close()`, the end of a `with` block, or exit."""
 
-    def __init__(self, connection: "_Connection", only: Sequence[str] | None) -> None:
+    def __init__(self, connection: _Connection, only: Sequence[str] | None) -> None:
         self._connection = connection
         try:
             listed = connection.list_tools()
@@ -86,7 +92,7 @@ class McpTools:
         return f"McpTools({list(self._tools)})"
 
 
-def _function(connection: "_Connection", listed: Any) -> Callable[..., Any]:
+def _function(connection: _Connection, listed: Any) -> Callable[..., Any]:
     """A plain traced function, so that a user's own agent can call it and a decorator can wrap it."""
     name = listed.name
 
@@ -138,9 +144,6 @@ class _Connection:
             self._stack.close()
 
     def _request(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        from mcp import MCPError
-        from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST
-
         portal, client = opened = self._connect()
         try:
             return portal.call(lambda: getattr(client, method)(*arguments, **keywords))
@@ -153,9 +156,6 @@ class _Connection:
             raise McpError(f"The MCP server failed: {error}") from error
 
     def _connect(self) -> tuple[Any, Any]:
-        from anyio.from_thread import start_blocking_portal
-        from mcp import Client, StdioServerParameters, stdio_client
-
         target, secrets, timeout = self._settings
         with self._lock:
             if self._open:
@@ -187,9 +187,6 @@ class _Connection:
 
 @asynccontextmanager
 async def _over_http(url: str, headers: dict[str, str], timeout: float) -> AsyncIterator[Any]:
-    import httpx2
-    from mcp.client.streamable_http import streamable_http_client
-
     waits = httpx2.Timeout(timeout, read=None)  # the client times each reply, and streams may stay quiet
     async with (
         httpx2.AsyncClient(headers=headers, timeout=waits, trust_env=uses_proxy(url)) as http,

@@ -93,7 +93,7 @@ class Turn:
         self._function: str | None = None
 
     @classmethod
-    def of(cls, trace: Trace) -> "Turn":
+    def of(cls, trace: Trace) -> Turn:
         root = trace.root
         turn = cls(trace.request or "")
         turn.trace_id, turn.answer = trace.trace_id, trace.response or ""
@@ -124,7 +124,7 @@ class Turn:
             yield self._events[seen]
             seen += 1
 
-    def wait(self, timeout: float | None = None) -> "Turn":
+    def wait(self, timeout: float | None = None) -> Turn:
         """Block until the turn has ended or needs an approval."""
         with self._changed:
             self._changed.wait_for(lambda: self.state != "running" or self.approval, timeout)

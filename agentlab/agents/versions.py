@@ -2,18 +2,15 @@
 
 import time
 import warnings
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
+lazy import polars as pl
 
 from agentlab.agents.config import AgentConfig
 from agentlab.errors import AgentlabWarning, InputError, NotFoundError
 from agentlab.records.span import utc
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class _Version(msgspec.Struct):
@@ -168,9 +165,7 @@ def renew_digests(store: Store) -> None:
     store.table("agents", _Head, mask=False).rewrite(renewed)
 
 
-def version_frame(store: Store) -> "pl.DataFrame":
-    import polars as pl
-
+def version_frame(store: Store) -> pl.DataFrame:
     rows = [
         (
             head.name,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 from msgspec.structs import replace
@@ -23,9 +23,7 @@ from agentlab.evaluation.scoring import Scorer
 from agentlab.records.assessment import Assessment, Value
 from agentlab.records.trace import Trace
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from agentlab.reports.blocks import Block
+lazy from agentlab.reports.blocks import Block, Table, Text, Verdict
 
 TAUGHT = "the judge was taught on it"
 
@@ -98,9 +96,7 @@ class Agreement(Shown):
             parts.append(f"kappa {kappa:.2f}")
         return ", ".join(parts) + left_out(self.excluded)
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports.blocks import Table, Text, Verdict
-
+    def _blocks(self) -> list[Block]:
         values = self.matrix["human"].to_list()
         cells = [[_word(human), *(f"{n:,}" for n in counts)] for human, *counts in self.matrix.iter_rows()]
         blocks: list[Block] = [

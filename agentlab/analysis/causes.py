@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab.analysis import library, pins
 from agentlab.analysis.shown import Shown
@@ -17,12 +18,10 @@ from agentlab.evaluation.runs import resolve_runs
 from agentlab.progress import progress
 from agentlab.records.trace import Trace
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-    from agentlab.models import Model
-    from agentlab.reports.blocks import Block
+lazy from agentlab.analysis.opinion import ask
+lazy from agentlab.models import Model
+lazy from agentlab.reports import failures
+lazy from agentlab.reports.blocks import Block
 
 _BATCH = 500
 _SCHEMA = {
@@ -55,7 +54,7 @@ class _Entry(NamedTuple):
 class Diagnosis(Shown):
     """Failures with their suggested causes. What a person has confirmed overrules a suggestion."""
 
-    def __init__(self, store: Store, failures: Sequence[Failed], model: "Model | None" = None) -> None:
+    def __init__(self, store: Store, failures: Sequence[Failed], model: Model | None = None) -> None:
         self.store = store
         self._entries = {entry.failed.trace_id: entry for entry in _examine(store, failures, model)}
 
@@ -127,18 +126,14 @@ class Diagnosis(Shown):
             self.store, trace_id, cause, note=note, span_id=span_id, author=author, finding=found
         )
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The number of failures of each cause."""
-        from agentlab.reports import failures
-
         return failures.plot(self)
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports import failures
-
+    def _blocks(self) -> list[Block]:
         return failures.overview(self)
 
 
@@ -147,7 +142,7 @@ def diagnose(
     version: Run | str | None,
     baseline: Run | str | None,
     where: str | None,
-    model: "Model | None",
+    model: Model | None,
 ) -> Diagnosis:
     if version is None:
         if baseline is not None:
@@ -174,7 +169,7 @@ def failed_traces(traces: pl.DataFrame) -> pl.DataFrame:
     return traces.filter(pl.any_horizontal(pl.col("state") == "ERROR", *marks))
 
 
-def diagnose_run(run: Run, *, baseline: Run | None = None, model: "Model | None" = None) -> Diagnosis:
+def diagnose_run(run: Run, *, baseline: Run | None = None, model: Model | None = None) -> Diagnosis:
     """Examine a run's failed trials, each against one of its own or the baseline's that passed the case."""
     passing: dict[str, str] = {}
     if baseline is not None and baseline.store.path == run.store.path:
@@ -195,7 +190,7 @@ def diagnose_run(run: Run, *, baseline: Run | None = None, model: "Model | None"
     return Diagnosis(run.store, failures, model)
 
 
-def diagnose_traces(store: Store, traces: pl.DataFrame, *, model: "Model | None" = None) -> Diagnosis:
+def diagnose_traces(store: Store, traces: pl.DataFrame, *, model: Model | None = None) -> Diagnosis:
     """Examine the rows of a frame of traces, taking each as failed."""
     return Diagnosis(store, [Failed(trace_id) for trace_id in traces["trace_id"]], model)
 
@@ -204,7 +199,7 @@ def _passing(run: Run) -> dict[str, str]:
     return dict(run.outcomes.filter("passed").select("case_id", "trace_id").iter_rows())
 
 
-def _examine(store: Store, failures: Sequence[Failed], model: "Model | None") -> Iterator[_Entry]:
+def _examine(store: Store, failures: Sequence[Failed], model: Model | None) -> Iterator[_Entry]:
     with progress("Finding causes", total=len(failures), unit="trace") as bar:
         for start in range(0, len(failures), _BATCH):
             batch = failures[start : start + _BATCH]
@@ -224,13 +219,11 @@ def _examine(store: Store, failures: Sequence[Failed], model: "Model | None") ->
                 pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _entry(failed: Failed, trace: Trace, passing: Trace | None, model: "Model | None") -> _Entry:
+def _entry(failed: Failed, trace: Trace, passing: Trace | None, model: Model | None) -> _Entry:
     found = suggest(trace, case=failed.case, passing=passing, error=failed.error)
     entry = _Entry(failed, trace.request, found, {"clear": "trace", "hint": "hint"}.get(found.strength))
     if model is None or found.strength == "clear":
         return entry
-    from agentlab.analysis.opinion import ask
-
     case = failed.case or Case.from_trace(trace)
     reasons = (f"{a.name}: {a.rationale or 'failed'}" for a in trace.assessments if a.value is False)
     try:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab import tables
 from agentlab.analysis import measures
@@ -22,19 +23,16 @@ from agentlab.evaluation.run import Run
 from agentlab.evaluation.runs import resolve_runs
 from agentlab.records.span import utc
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-    from agentlab.models import Model
-    from agentlab.reports.blocks import Block
+lazy from agentlab.models import Model
+lazy from agentlab.reports import comparison
+lazy from agentlab.reports.blocks import Block
 
 Plot = Literal["scores", "changes", "cases", "latency", "tokens", "cost", "reliability"]
 
 
 def compare(
     store: Store, versions: Sequence[Run | str], *, agent: str | None = None, dataset: str | None = None
-) -> "Comparison":
+) -> Comparison:
     if len(versions) < 2:
         raise InputError("Give at least two versions or runs, the baseline first: lab.compare('v1', 'v2').")
     return Comparison(resolve_runs(store, versions, agent=agent, dataset=dataset))
@@ -210,7 +208,7 @@ class Comparison(Shown):
         """What changed in the prompt and the tool descriptions."""
         return config_diff(self.contrast(version))
 
-    def causes(self, *, model: "Model | None" = None, version: str | None = None) -> Diagnosis:
+    def causes(self, *, model: Model | None = None, version: str | None = None) -> Diagnosis:
         """Why the candidate's cases failed, judged against the baseline's traces where those passed."""
         pair = self.contrast(version)
         return diagnose_run(pair.candidate, baseline=pair.baseline, model=model)
@@ -221,22 +219,18 @@ class Comparison(Shown):
             raise NotFoundError(f"{version!r} is not a candidate here; give one of {self.labels[1:]}.")
         return self.contrasts[-1 if version is None else self.labels[1:].index(version)]
 
-    def plot(self, what: Plot = "scores", *, by: str | None = None) -> "Figure":
+    def plot(self, what: Plot = "scores", *, by: str | None = None) -> Figure:
         """One of the report's figures; with `by`, cases passed for each value of a tag."""
-        from agentlab.reports import comparison
-
         return comparison.plot(self, what, by)
 
     def report(
         self,
         path: str | os.PathLike[str],
         *,
-        model: "Model | None" = None,
+        model: Model | None = None,
         language: Literal["en", "zh"] = "en",
     ) -> Path:
         """Write one HTML file that opens offline. A model suggests causes where the traces show none."""
-        from agentlab.reports import comparison
-
         return comparison.report(self, model, language).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
@@ -250,7 +244,5 @@ class Comparison(Shown):
         sheets["differences"] = pl.DataFrame({"difference": self.differences})
         return tables.write({name: sheet for name, sheet in sheets.items() if sheet.height}, path, cut=True)
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports import comparison
-
+    def _blocks(self) -> list[Block]:
         return comparison.overview(self)

@@ -1,7 +1,7 @@
 """A release check that fails unless the run gives grounds to pass."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,9 +16,7 @@ from agentlab.evaluation.results import RunInfo
 from agentlab.evaluation.run import Run
 from agentlab.evaluation.runs import list_runs, resolve_runs
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from agentlab.reports.blocks import Block
+lazy from agentlab.reports.blocks import Badge, Block, Table, Verdict
 
 _ROUNDING = 1e-9
 
@@ -42,9 +40,7 @@ class Gate(Shown):
     def __bool__(self) -> bool:
         return self.passed
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports.blocks import Badge, Table, Verdict
-
+    def _blocks(self) -> list[Block]:
         headline = f"{label(self.run)} {'passes' if self else 'fails'} the gate"
         marks = {True: Badge("pass", "good"), False: Badge("FAIL", "bad")}
         return [

@@ -25,7 +25,7 @@ class Measure(NamedTuple):
     boolean: bool = False
 
     @classmethod
-    def of(cls, metric: Metric) -> "Measure":
+    def of(cls, metric: Metric) -> Measure:
         graded = metric.kind == "number"
         return cls(metric.name, metric.range if graded else (0, 1), graded, True, metric.kind == "boolean")
 

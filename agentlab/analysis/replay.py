@@ -3,7 +3,7 @@
 import builtins
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from agentlab import tracing
 from agentlab.agents import Agent, HaltError, call_agent
@@ -16,9 +16,7 @@ from agentlab.records.payload import from_json, map_json, to_json
 from agentlab.records.span import Span
 from agentlab.records.trace import Trace
 from agentlab.tracing.decorator import interceptable
-
-if TYPE_CHECKING:
-    from agentlab.reports.blocks import Block
+lazy from agentlab.reports.blocks import Block
 
 _ADVICE = 'Only a function under @al.trace(kind="tool") can be replaced with its recording, by its name.'
 
@@ -35,7 +33,7 @@ class Replay(Shown):
         self.trace, self.answer, self.error = trace, answer, trace.root.error
         self.diff = TraceDiff(recorded, trace, ("recorded", "replay"))
 
-    def _blocks(self) -> "list[Block]":
+    def _blocks(self) -> list[Block]:
         return self.diff._blocks()
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -12,9 +12,9 @@ from agentlab.analysis.steps import canonical
 from agentlab.analysis.tracediff import TraceDiff
 from agentlab.evaluation.run import Run
 from agentlab.records.messages import as_messages
-
-if TYPE_CHECKING:
-    from agentlab.reports.blocks import Block
+lazy from agentlab.agents import find_config
+lazy from agentlab.reports import cases
+lazy from agentlab.reports.blocks import Block
 
 _SAMPLE = 20  # traces searched for a system prompt
 
@@ -37,9 +37,7 @@ class ConfigDiff(Shown):
             if self.known and before.splitlines() != after.splitlines()
         }
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports import cases
-
+    def _blocks(self) -> list[Block]:
         return cases.configuration(self)
 
 
@@ -76,9 +74,7 @@ class CaseDiff(Shown):
     def config(self) -> ConfigDiff:
         return config_diff(self.contrast)
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports import cases
-
+    def _blocks(self) -> list[Block]:
         return cases.side_by_side(self)
 
 
@@ -91,8 +87,6 @@ def config_diff(contrast: Contrast) -> ConfigDiff:
 
 
 def _stored(run: Run) -> dict[str, str]:
-    from agentlab.agents import find_config
-
     number = run.info.agent_version
     config = find_config(run.store, number, run.info.agent) if number else None
     if config is None:

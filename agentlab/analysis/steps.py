@@ -13,7 +13,7 @@ from agentlab.records.span import Span
 from agentlab.records.trace import Trace
 from agentlab.store import Store
 
-CALLS = ("tool", "retriever")
+CALLS: tuple[str, ...] = ("tool", "retriever")
 
 _REPORTED = re.compile(r"\s*(error|exception|错误)\s*[:：]|Traceback \(most recent", re.IGNORECASE)
 _sorted_json = msgspec.json.Encoder(order="sorted").encode

@@ -1,7 +1,7 @@
 """Two traces, step against step."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 from rapidfuzz.distance import LCSseq
@@ -9,9 +9,8 @@ from rapidfuzz.distance import LCSseq
 from agentlab.analysis.shown import Shown
 from agentlab.analysis.steps import CALLS, Step, steps
 from agentlab.records.trace import Trace
-
-if TYPE_CHECKING:
-    from agentlab.reports.blocks import Block
+lazy from agentlab.reports import cases
+lazy from agentlab.reports.blocks import Block
 
 Change = Literal["same", "not called", "extra call", "other arguments", "another result", "other words"]
 _Key = Callable[[Step], Hashable]
@@ -113,9 +112,7 @@ class TraceDiff(Shown):
         first = pl.col("step") == (0 if self.parting is None else self.parting + 1)
         return frame.insert_column(4, first.alias("first"))
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports import cases
-
+    def _blocks(self) -> list[Block]:
         return cases.trace_diff(self)
 
 
@@ -131,4 +128,4 @@ def _align(before: Sequence[Step], after: Sequence[Step], keys: Sequence[_Key]) 
     for a, b, size in LCSseq.opcodes(*sides).as_matching_blocks():
         yield from _align(before[left:a], after[right:b], keys[1:])
         left, right = a + size, b + size
-        yield from map(Pair, before[a:left], after[b:right])
+        yield from map(Pair, before[a:left], after[b:right], strict=True)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab import stats, tables
 from agentlab.analysis.causes import Diagnosis, diagnose_traces, failed_traces
@@ -17,12 +18,9 @@ from agentlab.errors import InputError
 from agentlab.evaluation.ledger import read_results
 from agentlab.evaluation.production import IS_PRODUCTION
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-    from agentlab.models import Model
-    from agentlab.reports.blocks import Block
+lazy from agentlab.models import Model
+lazy from agentlab.reports import period
+lazy from agentlab.reports.blocks import Block
 
 Moment = datetime | date | timedelta | str
 Plot = Literal["scores", "errors", "latency", "cost", "traffic"]
@@ -62,7 +60,7 @@ def trends(
     until: Moment | None,
     *,
     production: bool = False,
-) -> "Trends":
+) -> Trends:
     time, tests = pl.col("request_time"), dict[str, pl.Expr]()
     if since is not None:
         tests[f"from {moment(since):%Y-%m-%d %H:%M} UTC"] = time >= moment(since)
@@ -145,7 +143,7 @@ class Trends(Shown):
         return f"trace_{self.by}" if self.by in ("name", "source") else self.by
 
     @cached_property
-    def total(self) -> "Trends":
+    def total(self) -> Trends:
         """The same figures over all of the traces together."""
         return Trends(self.store, self.traces.with_columns(all=pl.lit("all")), "all")
 
@@ -155,25 +153,21 @@ class Trends(Shown):
         half = rows.height // 2
         return _estimate(rows[:half], _FAILED, (0, 1)), _estimate(rows[half:], _FAILED, (0, 1))
 
-    def causes(self, *, model: "Model | None" = None) -> Diagnosis:
+    def causes(self, *, model: Model | None = None) -> Diagnosis:
         return diagnose_traces(self.store, failed_traces(self.traces), model=model)
 
-    def plot(self, what: Plot | str | None = None) -> "Figure":
+    def plot(self, what: Plot | str | None = None) -> Figure:
         """One of the report's figures, or a score by its name. By default the scores, if there are any."""
-        from agentlab.reports import period
-
         return period.plot(self, what or ("scores" if self.scores.height else "errors"))
 
     def report(
         self,
         path: str | os.PathLike[str],
         *,
-        model: "Model | None" = None,
+        model: Model | None = None,
         language: Literal["en", "zh"] = "en",
     ) -> Path:
         """Write one HTML file that opens offline."""
-        from agentlab.reports import period
-
         return period.report(self, model, language).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
@@ -186,9 +180,7 @@ class Trends(Shown):
         for (key,), rows in slim.group_by("key", maintain_order=True):
             yield key, rows.filter(pl.col("state") != "IN_PROGRESS") if finished else rows
 
-    def _blocks(self) -> "list[Block]":
-        from agentlab.reports import period
-
+    def _blocks(self) -> list[Block]:
         return period.overview(self)
 
 

@@ -14,6 +14,7 @@ from agentlab.errors import AgentlabError
 from agentlab.evaluation import scorers as built_in
 from agentlab.lab import Lab
 from agentlab.models import Model
+lazy from agentlab.demo.tune import demo
 
 LIVE_CASES = ("lookup-1", "limit-1", "price-1", "price-8", "delete-1")
 
@@ -44,8 +45,6 @@ def run(
         with recordings.lab(folder / "demo-lab") as lab:
             _show(lab.compare("v1", "v2"), lab, folder / "report.html")
     if tune:
-        from agentlab.demo.tune import demo
-
         demo(folder, model=model)
     notebooks = sorted(recordings.bundled("notebooks").glob("*.ipynb"))
     for notebook in notebooks:

@@ -1,13 +1,11 @@
 """A cloud-storage assistant over a small made-up inventory, in two versions."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agentlab.agents import Agent, Tool
 from agentlab.errors import InputError
 from agentlab.models import Model
-
-if TYPE_CHECKING:
-    from agentlab.lab import Lab
+lazy from agentlab.lab import Lab
 
 
 class Disk(NamedTuple):
@@ -83,7 +81,7 @@ _SECOND_DESCRIPTIONS = {
 }
 
 
-def storage_agent(lab: "Lab", model: Model, version: Literal["v1", "v2"] = "v2") -> Agent:
+def storage_agent(lab: Lab, model: Model, version: Literal["v1", "v2"] = "v2") -> Agent:
     """The assistant: `v1` is a first draft, and `v2` has rules and fuller tool descriptions."""
     if version not in ("v1", "v2"):
         raise InputError(f"The demo agent has no version {version!r}; choose 'v1' or 'v2'.")

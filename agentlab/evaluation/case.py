@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -11,9 +11,7 @@ from agentlab.fingerprint import digest
 from agentlab.records.payload import clean_text, from_json, parse_json, to_json, to_text
 from agentlab.records.readable import earlier_turns
 from agentlab.tables import cell_text
-
-if TYPE_CHECKING:
-    from agentlab.records.trace import Trace
+lazy from agentlab.records.trace import Trace
 
 EXPECTED_NAMES = ("answer", "expected", "expected_answer", "expected_response", "ground_truth")
 """The expectations on a trace that stand for its expected answer, in order of preference."""
@@ -113,7 +111,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
         return digest([question, self.history, self.faults])
 
     @classmethod
-    def from_trace(cls, trace: "Trace", expectations: dict[str, Any] | None = None) -> "Case":
+    def from_trace(cls, trace: Trace, expectations: dict[str, Any] | None = None) -> Case:
         """The case that a trace answered, with the answer, alternatives and facts that it expects."""
         if expectations is None:
             expectations = {a.name: a.value for a in trace.assessments if a.type == "expectation"}

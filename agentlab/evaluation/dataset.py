@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import msgspec
 import polars as pl
@@ -19,10 +19,10 @@ from agentlab.evaluation.case import Case
 from agentlab.evaluation.rows import COVERAGE_TAGS, by_id, merged, read_cases, select, to_frame
 from agentlab.fingerprint import digest
 from agentlab.records.span import utc
-
-if TYPE_CHECKING:
-    from agentlab.models import Model
-    from agentlab.store import Store, Table
+lazy from agentlab.evaluation.paraphrases import draft
+lazy from agentlab.evaluation.production import candidates, confirmed
+lazy from agentlab.models import Model
+lazy from agentlab.store import Store, Table
 
 _ROWS_PER_FILE = 5000
 _decode_rows = msgspec.json.Decoder(list[Case]).decode
@@ -49,11 +49,11 @@ class DatasetVersion(msgspec.Struct, kw_only=True):
     created_ns: int = msgspec.field(default_factory=time.time_ns)
 
 
-def save_rows(store: "Store", rows: Sequence[Case]) -> list[str]:
+def save_rows(store: Store, rows: Sequence[Case]) -> list[str]:
     return [store.files.put(data) for data in _encoded(rows)]
 
 
-def load_rows(store: "Store", files: Iterable[str]) -> list[Case]:
+def load_rows(store: Store, files: Iterable[str]) -> list[Case]:
     return [row for file in files for row in _decode_rows(store.files.get(file))]
 
 
@@ -61,11 +61,11 @@ def _encoded(rows: Sequence[Case]) -> Iterator[bytes]:
     return (msgspec.json.encode(rows[at : at + _ROWS_PER_FILE]) for at in range(0, len(rows), _ROWS_PER_FILE))
 
 
-def versions_table(store: "Store") -> "Table[DatasetVersion]":
+def versions_table(store: Store) -> Table[DatasetVersion]:
     return store.table("datasets", DatasetVersion, mask=False)
 
 
-def _versions(store: "Store", name: str | None = None) -> list[DatasetVersion]:
+def _versions(store: Store, name: str | None = None) -> list[DatasetVersion]:
     return versions_table(store).list(group=name)
 
 
@@ -75,7 +75,7 @@ class Dataset:
     A change applies to the newest version, makes another, and moves this object on to it.
     """
 
-    def __init__(self, store: "Store", name: str, version: int | None = None) -> None:
+    def __init__(self, store: Store, name: str, version: int | None = None) -> None:
         self.store = store
         versions = _versions(store, name)
         if not versions:
@@ -86,7 +86,7 @@ class Dataset:
         self.info = versions[-1 if version is None else version - 1]
 
     @classmethod
-    def declare(cls, store: "Store", name: str, source: Any, **options: Any) -> "Dataset":
+    def declare(cls, store: Store, name: str, source: Any, **options: Any) -> Dataset:
         """Make a dataset hold these cases, and keep what was added, edited or removed since the last time."""
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"The dataset's name is {name!r:.80}; give a name first, then the cases.")
@@ -149,7 +149,7 @@ class Dataset:
     def versions(self) -> pl.DataFrame:
         return versions_frame(_versions(self.store, self.name))
 
-    def at(self, version: int | None = None) -> "Dataset":
+    def at(self, version: int | None = None) -> Dataset:
         """Another version; without a number, the newest."""
         return Dataset(self.store, self.name, version)
 
@@ -209,11 +209,9 @@ class Dataset:
         return counted.filter(~untagged | (pl.col("cases") > 0)).sort(by, nulls_last=True)
 
     def paraphrase(
-        self, model: "Model", case_ids: str | Iterable[str] | None = None, *, n: int = 3
+        self, model: Model, case_ids: str | Iterable[str] | None = None, *, n: int = 3
     ) -> pl.DataFrame:
         """Draft up to `n` other wordings of each case, in its group. Read them, then `add` those you want."""
-        from agentlab.evaluation.paraphrases import draft
-
         chosen = [case_ids] if isinstance(case_ids, str) else self._cases if case_ids is None else case_ids
         return to_frame(draft(model, [self[case_id] for case_id in chosen], n, held=self.cases))
 
@@ -229,8 +227,6 @@ class Dataset:
 
         Fill in `expected` where the `response` is worth a case, and pass the result to `confirm`.
         """
-        from agentlab.evaluation.production import candidates
-
         return candidates(self.store, self.cases, where, search, limit, similarity)
 
     def confirm(self, expected: Any) -> Self:
@@ -240,8 +236,6 @@ class Dataset:
         `expected`. A row with no expected answer is not confirmed, and stays out. Where there is a
         `question` column, the case has that wording.
         """
-        from agentlab.evaluation.production import confirmed
-
         cases = confirmed(self.store, expected)
         return self.add(cases, note=f"Confirmed {len(cases)} from traces")
 
@@ -287,7 +281,7 @@ class Dataset:
 
 
 def _commit(
-    store: "Store",
+    store: Store,
     name: str,
     note: str,
     edit: Callable[[Groups, DatasetVersion | None], Groups],
@@ -355,7 +349,7 @@ def _report_alternatives(rows: Sequence[Case]) -> None:
         )
 
 
-def list_datasets(store: "Store") -> pl.DataFrame:
+def list_datasets(store: Store) -> pl.DataFrame:
     """The newest version of each dataset."""
     return versions_frame({version.name: version for version in _versions(store)}.values())
 

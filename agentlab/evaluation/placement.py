@@ -142,7 +142,7 @@ def _deadline(seconds: float | None, action: Stop) -> Any:
         timer.cancel()
 
 
-def _kill(child: "subprocess.Popen[bytes]") -> None:
+def _kill(child: subprocess.Popen[bytes]) -> None:
     """End a case's process, and whatever it started."""
     with contextlib.suppress(OSError):
         if os.name == "posix":

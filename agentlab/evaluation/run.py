@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from msgspec.structs import replace
@@ -19,10 +19,10 @@ from agentlab.evaluation.policy import Policy
 from agentlab.evaluation.results import Result, RunInfo
 from agentlab.evaluation.scoring import RESERVED
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from agentlab.evaluation.runner import Setup
-    from agentlab.models import Model
+lazy from agentlab.evaluation.runner import Setup
+lazy from agentlab.evaluation.starting import proceed, rescore
+lazy from agentlab.models import Model
+lazy from agentlab.reports.run import plot, report
 
 Scorers = Iterable[Callable[..., Any]] | Callable[..., Any] | None
 
@@ -147,13 +147,11 @@ class Run:
         keep: bool = True,
         name: str | None = None,
         concurrency: int | None = None,
-    ) -> "Run":
+    ) -> Run:
         """Score the same answers again, as a new run with the same tag. No agent is called.
 
         This run does not change. With `keep`, the new one also has its scores of other names.
         """
-        from agentlab.evaluation.starting import rescore
-
         return rescore(self, scorers, policy=policy, keep=keep, name=name, concurrency=concurrency)
 
     def resume(
@@ -164,15 +162,11 @@ class Run:
         The object that `evaluate` returned remembers its arguments. On any other, give the same agent
         and scorers again, and any of `concurrency`, `timeout`, `isolate` and `executor`.
         """
-        from agentlab.evaluation.starting import proceed
-
         proceed(self, agent, scorers, options, retry=False)
         return self
 
     def retry(self, agent: Callable[..., Any] | None = None, scorers: Scorers = None, **options: Any) -> Self:
         """Like `resume`, and also run crashed cases and failed scores again. The crashes' traces stay."""
-        from agentlab.evaluation.starting import proceed
-
         proceed(self, agent, scorers, options, retry=True)
         return self
 
@@ -185,20 +179,16 @@ class Run:
 
     def plot(self, what: str = "scores", *, by: str | None = None) -> Any:
         """A Plotly figure of `scores`, `reliability`, `latency`, `tokens` or `cost`; `by` is a tag."""
-        from agentlab.reports.run import plot
-
         return plot(self, what, by)
 
     def report(
         self,
         path: str | os.PathLike[str],
         *,
-        model: "Model | None" = None,
+        model: Model | None = None,
         language: Literal["en", "zh"] = "en",
     ) -> Path:
         """Write one HTML file that opens offline. With a model, it also suggests why cases failed."""
-        from agentlab.reports.run import report
-
         return report(self, model, language).write(path)
 
     def export(self, path: str | os.PathLike[str]) -> Path:

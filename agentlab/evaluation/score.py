@@ -40,7 +40,7 @@ class Score(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     output_tokens: int | None = None
     cost: float | None = None
 
-    def billed_with(self, *others: "Score") -> "Score":
+    def billed_with(self, *others: Score) -> Score:
         """This score, with the usage of others added to its own."""
         usage = {
             field: sum(known)

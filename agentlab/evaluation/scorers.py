@@ -10,6 +10,9 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+lazy import jsonschema
+lazy from referencing import Registry
+
 from agentlab.errors import InputError
 from agentlab.evaluation.case import INJECTED, Case
 from agentlab.evaluation.judges import *  # noqa: F403
@@ -71,9 +74,6 @@ def regex(pattern: str | re.Pattern[str], *, name: str = "regex") -> Scorer:
 
 def json_schema(schema: Mapping[str, Any] | None = None, *, name: str = "json_schema") -> Scorer:
     """The answer is JSON that fits the schema. A Markdown code fence around it is allowed."""
-    import jsonschema
-    from referencing import Registry
-
     schema = dict(schema or {})
     kind = jsonschema.validators.validator_for(schema)
     try:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
@@ -20,6 +21,7 @@ from agentlab.privacy import is_hash
 from agentlab.records.assessment import check_name
 from agentlab.records.payload import clean_text, from_json, to_json, to_text
 from agentlab.records.trace import Trace
+lazy from agentlab.agents import wait
 
 INPUTS = ("question", "answer", "expected", "trace", "case", "files")
 RESERVED = ("case_id", "trial", "trace_id", "question", "answer", "state", "passed")
@@ -73,8 +75,9 @@ class Scorer:
         self._several = bool(names)
         self._content = Fingerprint(function) if content is None else functools.partial(digest, content)
 
-        signature = inspect.signature(function)
-        returns = getattr(signature.return_annotation, "__name__", str(signature.return_annotation))
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        annotation = signature.return_annotation
+        returns = annotation.__name__ if isinstance(annotation, type) else str(annotation)
         if returns in ("Scorer", "Judge"):
             raise InputError(f"{self.name!r} makes a scorer; call it: `al.scorers.{self.name}(...)`.")
         self.inputs = self._inputs(signature)
@@ -166,8 +169,6 @@ class Scorer:
             with tracing.untraced():
                 returned = self.function(**{name: given[name] for name in self.inputs})
                 if inspect.isawaitable(returned):
-                    from agentlab.agents import wait
-
                     returned = wait(returned)
             if self._several and isinstance(returned, Mapping):
                 missing = Score(error="The scorer gave no score of this name.")

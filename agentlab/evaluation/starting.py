@@ -26,6 +26,7 @@ from agentlab.evaluation.score import Metric
 from agentlab.evaluation.scoring import Scorer, as_scorers
 from agentlab.fingerprint import digest
 from agentlab.store import Store
+from agentlab.tracing.decorator import parameters_of
 
 Environment = str | Mapping[str, Any] | None
 
@@ -278,9 +279,7 @@ def _named_with_source(agent: Callable[..., Any]) -> str:
 def _check_agent(agent: Callable[..., Any], cases: Sequence[Case]) -> None:
     if not any(case.history for case in cases):
         return
-    if not (
-        agent.takes_history if isinstance(agent, Agent) else "history" in inspect.signature(agent).parameters
-    ):
+    if not (agent.takes_history if isinstance(agent, Agent) else "history" in parameters_of(agent)):
         raise InputError(
             f"Some cases have earlier turns; give {name_of(agent)!r} a `history` parameter for them."
         )

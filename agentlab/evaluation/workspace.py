@@ -11,7 +11,7 @@ from agentlab.errors import InputError
 MAX_FILES = 1000
 MAX_BYTES = 100 * 1024**2
 
-_current: ContextVar["Workspace | None"] = ContextVar("agentlab_workspace", default=None)
+_current: ContextVar[Workspace | None] = ContextVar("agentlab_workspace", default=None)
 
 
 def workdir() -> Path:

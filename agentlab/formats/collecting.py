@@ -84,7 +84,7 @@ class Collector:
             self.batch.report(name, "", f"it cannot be read to its end ({error})")
 
 
-def file_batches(paths: list[Path], size: int) -> Generator[Batch, None, None]:
+def file_batches(paths: list[Path], size: int) -> Generator[Batch]:
     if size < APART_BYTES or (os.cpu_count() or 1) < 2 or not sys.executable:
         yield from Collector().files(paths)
         return

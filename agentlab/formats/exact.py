@@ -71,7 +71,7 @@ def restore(span: Span, found: dict[str, Any], batch: Batch) -> bool:
         carried = msgspec.json.decode(found[SPAN], type=_Carried)
         assessments = msgspec.json.decode(found.get(ASSESSMENTS, "[]"), type=list[Assessment])
         was = checked(carried.span)
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return False
     for side in ("input", "output"):
         field = f"{side}s_json"

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 from msgspec.structs import replace
+lazy import polars as pl
 
 from agentlab import tables
 from agentlab.errors import InputError
@@ -20,9 +21,6 @@ from agentlab.privacy import Privacy
 from agentlab.progress import progress
 from agentlab.records.span import PAYLOADS, Span
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    import polars as pl
 
 FORMATS = ("mlflow", "otlp", "parquet", "csv", "xlsx")
 
@@ -103,10 +101,8 @@ def _format(path: Path, suffix: str, kind: str | None, packed: bool) -> str:
     return kind
 
 
-def _flat(summaries: "pl.DataFrame", privacy: Privacy | None) -> "pl.DataFrame":
+def _flat(summaries: pl.DataFrame, privacy: Privacy | None) -> pl.DataFrame:
     """The trace list with a column such as `feedback.helpful` for each label."""
-    import polars as pl
-
     labels = [
         column.alias(f"{group}.{column.name}".replace("\0", "\ufffd"))  # Arrow cannot pass a NUL in a name
         for group in _GROUPS

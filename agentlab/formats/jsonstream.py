@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -28,8 +28,6 @@ _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 _LENIENT = json.JSONDecoder(strict=False)
 
-T = TypeVar("T")
-
 
 class Record(NamedTuple):
     """One record's JSON text, or why it cannot be read. `position` is such as "line 3" or "record 12"."""
@@ -39,7 +37,7 @@ class Record(NamedTuple):
     error: str | None = None
 
 
-def decode(decoder: Callable[[bytes], T], data: bytes) -> T:
+def decode[T](decoder: Callable[[bytes], T], data: bytes) -> T:
     """Decode with msgspec, also taking what Python writes but JSON forbids: NaN and half a surrogate pair.
 
     Raises:
@@ -51,7 +49,7 @@ def decode(decoder: Callable[[bytes], T], data: bytes) -> T:
     except msgspec.ValidationError as error:
         if "out of range" not in str(error):
             raise
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     try:
         return decoder(to_json(_LENIENT.decode(data.decode())).encode())
@@ -245,7 +243,7 @@ class _Reader:
         run = self.buffer[self.at : max(end, 0)].rstrip()[:-1]
         try:
             _skip(b"[%s]" % run)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         self.at += len(run)
         return run

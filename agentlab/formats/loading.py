@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
+lazy import polars as pl
 
 from agentlab import tables
 from agentlab.errors import AgentlabWarning, InputError
@@ -164,8 +165,6 @@ class Loader:
         return result
 
     def _place_waiting(self) -> None:
-        import polars as pl
-
         wanted = pl.DataFrame({"span_id": [assessment.span_id for assessment in self._waiting]})
         query = "select span_id, trace_id, parent_id from spans where span_id in (select span_id from wanted)"
         placed, unplaced = _place(self._waiting, self._store.sql(query, {"wanted": lambda: wanted}).rows())

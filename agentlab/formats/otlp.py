@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
+lazy from google.protobuf.message import DecodeError
+lazy from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from agentlab.errors import InputError
 from agentlab.formats import exact, jsonstream
@@ -28,11 +30,11 @@ class _Wire(msgspec.Struct, rename="camel", gc=False):
 
 
 class _Values(_Wire):
-    values: "tuple[_Value, ...]" = ()
+    values: tuple[_Value, ...] = ()
 
 
 class _Pairs(_Wire):
-    values: "tuple[_Pair, ...]" = ()
+    values: tuple[_Pair, ...] = ()
 
 
 class _Value(_Wire):
@@ -125,9 +127,6 @@ def read_leniently(request: dict[str, Any], batch: Batch) -> None:
 
 
 def read_proto(data: bytes, batch: Batch) -> None:
-    from google.protobuf.message import DecodeError
-    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-
     try:
         request = TracesData.FromString(data)
     except DecodeError:

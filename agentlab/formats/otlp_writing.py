@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+lazy from opentelemetry.proto.trace.v1.trace_pb2 import Span as Wire
+lazy from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from agentlab.formats import exact
 from agentlab.formats.parquet import Whole
@@ -50,9 +52,6 @@ def resource_spans(traces: Sequence[Whole]) -> bytes:
 
 def protobuf(traces: Sequence[Whole]) -> bytes:
     """Requests joined end to end are one valid request."""
-    from opentelemetry.proto.trace.v1.trace_pb2 import Span as Wire
-    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-
     request = TracesData()
     group = request.resource_spans.add()
     _fill(group.resource, _SERVICE)

@@ -4,9 +4,13 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import msgspec
+lazy import polars as pl
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from agentlab.errors import InputError
 from agentlab.formats import exact, sources
@@ -14,9 +18,7 @@ from agentlab.formats.batch import Batch
 from agentlab.records.assessment import Assessment
 from agentlab.records.payload import to_json
 from agentlab.records.span import Span
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from agentlab.store.segments import span_frame
 
 Whole = tuple[list[Span], list[Assessment]]
 """A trace's spans and its assessments."""
@@ -26,10 +28,6 @@ _decode_assessments = msgspec.json.Decoder(list[Assessment]).decode
 
 def rows(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
     """The rows of any Parquet file, with times as exact nanoseconds."""
-    import polars as pl
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
-
     try:
         _check_unpacked_size(stream)
         for part in ParquetFile(stream).iter_batches(1000):
@@ -45,8 +43,6 @@ def rows(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
 
 def _check_unpacked_size(stream: IO[bytes]) -> None:
     """Every row may point at one long value, so text is measured while it is still shared."""
-    from pyarrow.parquet import ParquetFile
-
     limit = max(sources.FREE_BYTES, sources.MAX_RATIO * stream.seek(0, os.SEEK_END))
     file = ParquetFile(stream)
     texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
@@ -59,9 +55,6 @@ def _check_unpacked_size(stream: IO[bytes]) -> None:
 
 
 def _text_bytes(array: Any) -> int:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     if pa.types.is_dictionary(array.type):
         lengths = pc.binary_length(array.dictionary).take(array.indices)
         return int(pc.sum(lengths).as_py() or 0)
@@ -70,9 +63,7 @@ def _text_bytes(array: Any) -> int:
     return _text_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
-def frame_rows(frame: "pl.DataFrame") -> Iterator[dict[str, Any]]:
-    import polars as pl
-
+def frame_rows(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
     # A Python datetime would drop the last three digits.
     times = [name for name in ("start_time", "end_time") if isinstance(frame.schema.get(name), pl.Datetime)]
     return frame.with_columns(pl.col(times).dt.epoch("ns")).iter_rows(named=True)
@@ -89,12 +80,8 @@ def read_row(row: dict[str, Any], batch: Batch) -> None:
     batch.spans += spans
 
 
-def write(path: Path, summaries: "pl.DataFrame", batches: Iterable[Sequence[Whole]]) -> None:
+def write(path: Path, summaries: pl.DataFrame, batches: Iterable[Sequence[Whole]]) -> None:
     """`batches` holds the traces of `summaries`, in the same order."""
-    import polars as pl
-    from pyarrow.parquet import ParquetWriter
-
-    from agentlab.store.segments import span_frame
 
     def table(start: int, traces: Sequence[Whole]) -> Any:
         owners = [at for at, (spans, _) in enumerate(traces) for _ in spans]

@@ -1,16 +1,12 @@
 """Privacy for the rows of the trace list."""
 
-from typing import TYPE_CHECKING
+lazy import polars as pl
 
 from agentlab.privacy import Privacy
 
-if TYPE_CHECKING:
-    import polars as pl
 
-
-def private_frame(frame: "pl.DataFrame", privacy: Privacy) -> "pl.DataFrame":
+def private_frame(frame: pl.DataFrame, privacy: Privacy) -> pl.DataFrame:
     """The trace list, with a column for each label, as it may be shared."""
-    import polars as pl
 
     def changed(column: pl.Series) -> pl.Series:
         name, values = column.name, column.to_list()

@@ -98,7 +98,7 @@ def _read_json(record: jsonstream.Record, batch: Batch) -> None:
 def _is_message(data: bytes) -> bool:
     try:
         return b'"role"' in data and "role" in jsonstream.value(jsonstream.Record("", data))
-    except (InputError, TypeError):
+    except InputError, TypeError:
         return False
 
 

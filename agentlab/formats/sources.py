@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+lazy import pyarrow as pa
+
 from agentlab.errors import InputError, NotFoundError
 
 MAX_RATIO = 500
@@ -63,8 +65,6 @@ def _is_data(name: str) -> bool:
 
 
 def _zstd(stream: IO[bytes]) -> Any:
-    import pyarrow as pa
-
     return pa.CompressedInputStream(stream, "zstd")
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
+lazy from dateutil import parser
 
 from agentlab.errors import InputError
 from agentlab.records.payload import parse_json, to_json, to_text
@@ -52,7 +53,7 @@ def checked_json(text: str) -> str:
     if "\\" not in text or ("\\u" not in text and "\\/" not in text):
         try:
             _decode(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
         else:
             return text
@@ -74,7 +75,7 @@ def decoded(value: Any) -> Any:
 def loads(text: str) -> Any:
     try:
         return _decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return parse_json(text)
 
 
@@ -163,8 +164,6 @@ def _moment(text: str) -> datetime:
         return datetime.fromisoformat(text.strip())
     except ValueError:
         pass
-    from dateutil import parser
-
     spelled = re.sub("[年月]", "-", text).replace("日", " ")
     year_first = bool(re.match(r"\s*\d{4}\D", spelled))
     try:
@@ -173,7 +172,7 @@ def _moment(text: str) -> datetime:
             parser.parse(spelled, dayfirst=False, default=_EPOCH),
             parser.parse(spelled, dayfirst=not year_first, default=_EPOCH + timedelta(days=400)),
         }
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         readings = set()
     if len(readings) != 1:
         problem = "can be read in more than one way" if readings else "is not a date"

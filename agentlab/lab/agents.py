@@ -2,29 +2,26 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 from agentlab.lab.base import LabBase
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from agentlab.agents import Agent
-    from agentlab.agents.registry import Agents
-    from agentlab.models import Model, Models
+lazy from agentlab.agents import Agent
+lazy from agentlab.agents.registry import Agents
+lazy from agentlab.agents.versions import renew_digests, version_frame
+lazy from agentlab.models import Model, Models
 
 
 class AgentMethods(LabBase):
     """A lab's models and agents."""
 
     @cached_property
-    def models(self) -> "Models":
+    def models(self) -> Models:
         """The models that `add_model` has named in this process."""
-        from agentlab.models import Models
-
         return Models()
 
-    def add_model(self, name: str, model: "Model") -> None:
+    def add_model(self, name: str, model: Model) -> None:
         """Offer a model by name to widgets and saved scorers. Neither its URL nor its key is stored."""
         self.models.add(name, model)
 
@@ -33,14 +30,14 @@ class AgentMethods(LabBase):
         name: str,
         function: Callable[..., Any] | None = None,
         *,
-        model: "Model | str | None" = None,
+        model: Model | str | None = None,
         instructions: str | None = None,
         tools: Iterable[Any] = (),
         description: str | None = None,
         greeting: str | None = None,
         suggested_questions: Sequence[str] | None = None,
         max_steps: int | None = None,
-    ) -> "Agent":
+    ) -> Agent:
         """Make a tool-calling agent on a model, or give your own callable a name and versions.
 
         Unchanged arguments give the current version, and changed ones a new version that keeps
@@ -70,20 +67,14 @@ class AgentMethods(LabBase):
             max_steps=max_steps,
         )
 
-    def agents(self) -> "pl.DataFrame":
+    def agents(self) -> pl.DataFrame:
         """Every version of every agent, with its tags and prompt."""
-        from agentlab.agents.versions import version_frame
-
         return version_frame(self.store)
 
     def _after_purge(self) -> None:
-        from agentlab.agents.versions import renew_digests
-
         super()._after_purge()
         renew_digests(self.store)
 
     @cached_property
-    def _agents(self) -> "Agents":
-        from agentlab.agents.registry import Agents
-
+    def _agents(self) -> Agents:
         return Agents(self.store)

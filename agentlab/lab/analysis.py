@@ -1,28 +1,26 @@
 """Comparisons, trends, causes, gates and reports."""
 
-from __future__ import annotations
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
-from typing import TYPE_CHECKING, Any, Literal
+lazy import polars as pl
 
 from agentlab.lab.base import LabBase
-
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Callable, Iterable, Sequence
-    from pathlib import Path
-
-    import polars as pl
-
-    from agentlab.analysis.causes import Diagnosis
-    from agentlab.analysis.comparison import Comparison
-    from agentlab.analysis.gate import Gate
-    from agentlab.analysis.library import Failure
-    from agentlab.analysis.replay import Replay
-    from agentlab.analysis.tracediff import TraceDiff
-    from agentlab.analysis.trends import Moment, Trends
-    from agentlab.evaluation import Run
-    from agentlab.models import Model
-    from agentlab.records.trace import Trace
+lazy from agentlab.analysis import library
+lazy from agentlab.analysis.causes import Diagnosis, diagnose
+lazy from agentlab.analysis.comparison import Comparison, compare
+lazy from agentlab.analysis.gate import Gate, gate
+lazy from agentlab.analysis.library import Failure
+lazy from agentlab.analysis.replay import Replay, replay
+lazy from agentlab.analysis.steps import as_trace
+lazy from agentlab.analysis.tracediff import TraceDiff
+lazy from agentlab.analysis.trends import Moment, Trends, trends
+lazy from agentlab.evaluation import Run
+lazy from agentlab.models import Model
+lazy from agentlab.records.trace import Trace
+lazy from agentlab.store.query import filter_frame
 
 
 class AnalysisMethods(LabBase):
@@ -36,15 +34,10 @@ class AnalysisMethods(LabBase):
         A tag means its newest finished run on a dataset that the tags share. Where that is ambiguous,
         `agent` and `dataset` choose.
         """
-        from agentlab.analysis.comparison import compare
-
         return compare(self.store, versions, agent=agent, dataset=dataset)
 
     def diff_traces(self, baseline: str | Trace, candidate: str | Trace) -> TraceDiff:
         """Align the steps of two traces, and mark the first place where they part."""
-        from agentlab.analysis.steps import as_trace
-        from agentlab.analysis.tracediff import TraceDiff
-
         return TraceDiff(as_trace(self.store, baseline), as_trace(self.store, candidate))
 
     def replay(self, trace: str | Trace, agent: Callable[..., Any], *, removed: Iterable[str] = ()) -> Replay:
@@ -58,9 +51,6 @@ class AnalysisMethods(LabBase):
             ReplayError: If the agent makes a call that has no recording. The tool does not run.
                 Also, before anything runs, if the trace has a tool that could not be replaced.
         """
-        from agentlab.analysis.replay import replay
-        from agentlab.analysis.steps import as_trace
-
         return replay(as_trace(self.store, trace), agent, removed)
 
     def causes(
@@ -83,8 +73,6 @@ class AnalysisMethods(LabBase):
             where: In place of a run, a filter. Every trace that it matches is taken as failed.
             model: Asked about the failures that the trace itself does not explain.
         """
-        from agentlab.analysis.causes import diagnose
-
         return diagnose(self.store, version, baseline, where, model)
 
     def confirm_cause(
@@ -105,21 +93,14 @@ class AnalysisMethods(LabBase):
             span_id: The step that failed.
             author: Who says so; the logged-in user by default.
         """
-        from agentlab.analysis import library
-
         return library.record(self.store, trace_id, cause, note=note, span_id=span_id, author=author)
 
     def withdraw_cause(self, trace_id: str) -> None:
         """Take a trace out of the failure library."""
-        from agentlab.analysis import library
-
         library.forget(self.store, trace_id)
 
     def failures(self, where: str | None = None) -> pl.DataFrame:
         """The failure library, the most recently confirmed first."""
-        from agentlab.analysis import library
-        from agentlab.store.query import filter_frame
-
         return filter_frame(library.frame(self.store), where)
 
     def gate(
@@ -149,8 +130,6 @@ class AnalysisMethods(LabBase):
         Raises:
             GateError: An `AssertionError` that lists the reasons.
         """
-        from agentlab.analysis.gate import gate
-
         return gate(
             self.store,
             version,
@@ -179,8 +158,6 @@ class AnalysisMethods(LabBase):
             since: The start, or a `timedelta` back from now. A time with no zone is in UTC.
             until: The end, which is not included.
         """
-        from agentlab.analysis.trends import trends
-
         return trends(self.store, by, where, since, until)
 
     def report(
@@ -198,8 +175,6 @@ class AnalysisMethods(LabBase):
 
         The arguments are those of `trends` and `causes`; `by` defaults to a step that suits the period.
         """
-        from agentlab.analysis.trends import trends
-
         return trends(self.store, by, where, since, until, production=True).report(
             path, model=model, language=language
         )

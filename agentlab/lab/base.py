@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import polars as pl
 
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class LabBase:
@@ -23,7 +21,7 @@ class LabBase:
     def read_only(self) -> bool:
         return self.store.read_only
 
-    def _views(self) -> "dict[str, Callable[[], pl.DataFrame]]":
+    def _views(self) -> dict[str, Callable[[], pl.DataFrame]]:
         """Further tables for `lab.sql`. Each area adds its own to those of `super()`."""
         return {}
 

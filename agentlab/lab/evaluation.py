@@ -1,18 +1,18 @@
 """A lab's datasets and runs."""
 
-from __future__ import annotations
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
-from typing import TYPE_CHECKING, Any, Literal
+lazy import polars as pl
 
 from agentlab.lab.base import LabBase
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping, Sequence
-
-    import polars as pl
-
-    from agentlab.evaluation import Dataset, Policy, Run
-    from agentlab.evaluation.run import Scorers
+lazy from agentlab.evaluation import Dataset, Policy, Run
+lazy from agentlab.evaluation.dataset import list_datasets
+lazy from agentlab.evaluation.loading import load_run
+lazy from agentlab.evaluation.purging import recount
+lazy from agentlab.evaluation.run import Scorers
+lazy from agentlab.evaluation.runs import delete_runs, get_run, runs_frame
+lazy from agentlab.evaluation.starting import evaluate, score_traces
 
 
 class EvaluationMethods(LabBase):
@@ -42,8 +42,6 @@ class EvaluationMethods(LabBase):
             sheet: The sheet of a workbook, where several hold a table.
             encoding: The encoding of a text file, where it is not found by itself.
         """
-        from agentlab.evaluation import Dataset
-
         if cases is None:
             return Dataset(self.store, name)
         return Dataset.declare(
@@ -52,8 +50,6 @@ class EvaluationMethods(LabBase):
 
     def datasets(self) -> pl.DataFrame:
         """The newest version of each dataset."""
-        from agentlab.evaluation.dataset import list_datasets
-
         return list_datasets(self.store)
 
     def evaluate(
@@ -92,8 +88,6 @@ class EvaluationMethods(LabBase):
             isolate: Run each case in its own process and working folder. It is no security boundary.
             executor: A Dask `Client` or any `concurrent.futures.Executor` to run the agent on.
         """
-        from agentlab.evaluation.starting import evaluate
-
         return evaluate(
             self.store,
             agent,
@@ -131,8 +125,6 @@ class EvaluationMethods(LabBase):
         default the one that they all share. With `cases`, such as a dataset, each trace is scored as the
         case that has its question and earlier turns.
         """
-        from agentlab.evaluation.starting import score_traces
-
         return score_traces(
             self.store,
             traces,
@@ -189,8 +181,6 @@ class EvaluationMethods(LabBase):
             policy: When a case passes.
             environment: A label, or a dict of settings with a `label`.
         """
-        from agentlab.evaluation.loading import load_run
-
         columns = {
             "case": case,
             "trial": trial,
@@ -216,25 +206,17 @@ class EvaluationMethods(LabBase):
 
     def runs(self, where: str | None = None) -> pl.DataFrame:
         """The runs, newest first, with each one's pass rate and, in `scores`, each scorer's mean."""
-        from agentlab.evaluation.runs import runs_frame
-
         return runs_frame(self.store, where)
 
     def get_run(self, key: str) -> Run:
         """The run with this id, else the newest with this name or version tag."""
-        from agentlab.evaluation.runs import get_run
-
         return get_run(self.store, key)
 
     def delete_runs(self, runs: Iterable[Run | str] | Run | str) -> None:
         """Delete runs, given as objects or ids. Their traces and all that is on them stay."""
-        from agentlab.evaluation.runs import delete_runs
-
         delete_runs(self.store, runs)
 
     def _after_purge(self) -> None:
-        from agentlab.evaluation.purging import recount
-
         super()._after_purge()
         recount(self.store)
 

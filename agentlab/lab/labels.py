@@ -1,14 +1,12 @@
 """Feedback and expectations."""
 
 from types import EllipsisType
-from typing import TYPE_CHECKING
+
+lazy import polars as pl
 
 from agentlab.lab.base import LabBase
 from agentlab.records.assessment import Assessment, Source, Value
 from agentlab.store import labelling
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class LabelMethods(LabBase):
@@ -76,7 +74,7 @@ class LabelMethods(LabBase):
         """Every version of an assessment, oldest first; after a deletion the last has `deleted=True`."""
         return self.store.assessments.history(assessment_id)
 
-    def assessments(self, where: str | None = None) -> "pl.DataFrame":
+    def assessments(self, where: str | None = None) -> pl.DataFrame:
         """One row per current assessment, newest first.
 
         `value` has the type that its values share, and holds Python objects if they differ.

@@ -1,23 +1,19 @@
 """The operational record and its weekly review."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+lazy import polars as pl
 
 from agentlab.lab.base import LabBase
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    import polars as pl
-
-    from agentlab.analysis.trends import Moment
-    from agentlab.operations import Task
-    from agentlab.operations.records import Status
-    from agentlab.operations.rejections import Rejection
-    from agentlab.operations.review import WeeklyReview
-    from agentlab.operations.values import Fields
+lazy from agentlab.analysis.trends import Moment
+lazy from agentlab.operations import Task, frames, rejections, task, tickets
+lazy from agentlab.operations.records import Status
+lazy from agentlab.operations.rejections import Rejection, reject, withdraw
+lazy from agentlab.operations.review import WeeklyReview
+lazy from agentlab.operations.tickets import update
+lazy from agentlab.operations.values import Fields
 
 
 class OperationMethods(LabBase):
@@ -25,8 +21,6 @@ class OperationMethods(LabBase):
 
     def task(self, task_type: str, **details: Any) -> Task:
         """Open a ticket as `al.operations.task` does, and record its `with` block into this lab."""
-        from agentlab.operations import task
-
         return task(task_type, **details).into(self.store)
 
     def update_task(
@@ -45,8 +39,6 @@ class OperationMethods(LabBase):
 
         A task that is completed here counts as handed to a person, unless `by_person` is False.
         """
-        from agentlab.operations.tickets import update
-
         said = {"outcome": outcome, "follow_up": follow_up, "reason": reason, "owner": owner}
         update(self.store, task_id, status=status, by_person=by_person, fields=fields, **said)
 
@@ -74,22 +66,16 @@ class OperationMethods(LabBase):
             author: Who rejected; the logged-in user by default.
             fields: Your own names and values.
         """
-        from agentlab.operations.rejections import reject
-
         case = {"expected": expected, "question": question, "dataset": dataset}
         return reject(self.store, target, reason, cause=cause, author=author, fields=fields, **case)  # type: ignore[arg-type]
 
     def withdraw_rejection(self, target: str) -> None:
         """Take back the rejection of a task or a trace, with the failure and the case that it added."""
-        from agentlab.operations.rejections import withdraw
-
         withdraw(self.store, target)
 
     def tasks(self, where: str | None = None) -> pl.DataFrame:
         """One row per ticket. `unverified` marks one that completed with a failed or skipped check."""
-        from agentlab.operations.tickets import frame
-
-        return frame(self.store, where)
+        return tickets.frame(self.store, where)
 
     def contexts(self, where: str | None = None) -> pl.DataFrame:
         """One row per context snapshot."""
@@ -106,9 +92,7 @@ class OperationMethods(LabBase):
         return self._records("validations", where)
 
     def rejections(self, where: str | None = None) -> pl.DataFrame:
-        from agentlab.operations.rejections import frame
-
-        return frame(self.store, where)
+        return rejections.frame(self.store, where)
 
     def weekly_review(
         self,
@@ -126,14 +110,10 @@ class OperationMethods(LabBase):
             where: A filter over the columns of `tasks`, such as `tenant = 'acme'`.
             language: That of the view and the report.
         """
-        from agentlab.operations.review import WeeklyReview
-
         return WeeklyReview(self.store, until, period=period, where=where, language=language)
 
     def _records(self, view: str, where: str | None) -> pl.DataFrame:
-        from agentlab.operations.frames import frame
-
-        return frame(self.store, view, where)
+        return frames.frame(self.store, view, where)
 
     def _views(self) -> dict[str, Callable[[], pl.DataFrame]]:
         names = ("tasks", "contexts", "tool_calls", "decisions", "validations", "rejections")

@@ -5,18 +5,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+lazy import polars as pl
+
 from agentlab.lab.base import LabBase
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from agentlab.analysis.agreement import Agreement
-    from agentlab.analysis.audit import CorrectedRate
-    from agentlab.analysis.teaching import Teaching
-    from agentlab.evaluation import Scorer
-    from agentlab.evaluation.judges import Judge
-    from agentlab.evaluation.online import OnlineScoring, SavedScorer, Watcher
-    from agentlab.models import Models
+lazy from agentlab.analysis.agreement import Agreement, agreement
+lazy from agentlab.analysis.audit import CorrectedRate, audit_sample, corrected_pass_rate
+lazy from agentlab.analysis.teaching import Teaching, teach
+lazy from agentlab.evaluation import Scorer
+lazy from agentlab.evaluation.judges import Judge
+lazy from agentlab.evaluation.online import OnlineScoring, SavedScorer, Watcher
+lazy from agentlab.models import Models
 
 
 class ScoringMethods(LabBase):
@@ -28,14 +26,12 @@ class ScoringMethods(LabBase):
         def models(self) -> Models: ...
 
     @cached_property
-    def _online(self) -> "OnlineScoring":
-        from agentlab.evaluation.online import OnlineScoring
-
+    def _online(self) -> OnlineScoring:
         return OnlineScoring(self.store, self.models)
 
     def save_scorer(
         self, scorer: str | Callable[..., Any], *, name: str | None = None, **settings: Any
-    ) -> "SavedScorer":
+    ) -> SavedScorer:
         """Save a scorer for `watch`, or replace the one of its name. Settings not given stay as they were.
 
         Args:
@@ -47,7 +43,7 @@ class ScoringMethods(LabBase):
         """
         return self._online.save(scorer, name=name, **settings)
 
-    def edit_scorer(self, name: str, *, since: datetime | None = None, **changes: Any) -> "SavedScorer":
+    def edit_scorer(self, name: str, *, since: datetime | None = None, **changes: Any) -> SavedScorer:
         """Change a saved scorer's `kind` or any setting of `save_scorer`. Running watchers follow at once."""
         return self._online.saved.edit(name, since=since, **changes)
 
@@ -55,15 +51,15 @@ class ScoringMethods(LabBase):
         """Remove a saved scorer. The scores that it gave stay."""
         self._online.saved.delete(name)
 
-    def get_scorer(self, name: str) -> "Scorer":
+    def get_scorer(self, name: str) -> Scorer:
         """A saved scorer, ready for `evaluate`, with this process's model or function."""
         return self._online.build(name)
 
-    def scorers(self) -> "pl.DataFrame":
+    def scorers(self) -> pl.DataFrame:
         """The saved scorers: `name kind description model enabled sample_rate where since taught`."""
         return self._online.saved.frame()
 
-    def watch(self, scorers: Iterable[Callable[..., Any]] = (), *, interval: float = 1.0) -> "Watcher":
+    def watch(self, scorers: Iterable[Callable[..., Any]] = (), *, interval: float = 1.0) -> Watcher:
         """Score new traces with the saved scorers in the background, until `.stop()` or the lab closes.
 
         Calling it again restarts the same watcher.
@@ -76,12 +72,12 @@ class ScoringMethods(LabBase):
 
     def agreement(
         self,
-        scorer: "str | Scorer",
+        scorer: str | Scorer,
         *,
         label: str | None = None,
         where: str | None = None,
         pass_mark: float | None = None,
-    ) -> "Agreement":
+    ) -> Agreement:
         """How far a scorer agrees with people's feedback, leaving out labels that it was taught on.
 
         Args:
@@ -90,17 +86,13 @@ class ScoringMethods(LabBase):
             where: A filter on traces.
             pass_mark: The lowest number that passes, for stored scores or ratings that are numbers.
         """
-        from agentlab.analysis.agreement import agreement
-
         return agreement(self.store, scorer, label=label, where=where, pass_mark=pass_mark)
 
-    def audit_sample(self, scorer: str, n: int = 50, *, where: str | None = None) -> "pl.DataFrame":
+    def audit_sample(self, scorer: str, n: int = 50, *, where: str | None = None) -> pl.DataFrame:
         """Traces for people to label, drawn at random from those with a score of this name.
 
         The lab remembers the draw. No judge is taught on it, and `corrected_pass_rate` uses no other labels.
         """
-        from agentlab.analysis.audit import audit_sample
-
         return audit_sample(self.store, scorer, n, where)
 
     def corrected_pass_rate(
@@ -110,18 +102,16 @@ class ScoringMethods(LabBase):
         label: str | None = None,
         where: str | None = None,
         pass_mark: float | None = None,
-    ) -> "CorrectedRate":
+    ) -> CorrectedRate:
         """The pass rate that people would find, from stored scores and the labelled `audit_sample`.
 
         The arguments are those of `agreement`.
         """
-        from agentlab.analysis.audit import corrected_pass_rate
-
         return corrected_pass_rate(self.store, scorer, label=label, where=where, pass_mark=pass_mark)
 
     def teach(
-        self, judge: "Judge", *, label: str | None = None, where: str | None = None, hold_out: float = 1 / 3
-    ) -> "Teaching":
+        self, judge: Judge, *, label: str | None = None, where: str | None = None, hold_out: float = 1 / 3
+    ) -> Teaching:
         """Teach a copy of a judge from the labels that it gets wrong, and measure it on held-out labels.
 
         Args:
@@ -130,8 +120,6 @@ class ScoringMethods(LabBase):
             where: A filter on traces.
             hold_out: The share of 20 or more labels to keep for measuring, unless an audit sample has 20.
         """
-        from agentlab.analysis.teaching import teach
-
         return teach(self.store, judge, label=label, where=where, hold_out=hold_out)
 
     def _stop_watching(self) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy import polars as pl
 
 from agentlab.lab.base import LabBase
 from agentlab.pricing import own_price
 from agentlab.privacy import Privacy
 from agentlab.records.trace import Trace
 from agentlab.tracing.recording import Recording, record
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from agentlab.store.purging import chosen
 
 
 class TraceMethods(LabBase):
@@ -55,7 +55,7 @@ class TraceMethods(LabBase):
         descending: bool = True,
         limit: int | None = None,
         offset: int = 0,
-    ) -> "pl.DataFrame":
+    ) -> pl.DataFrame:
         """One row per trace, newest first.
 
         Args:
@@ -79,15 +79,15 @@ class TraceMethods(LabBase):
 
     def spans(
         self, where: str | None = None, *, search: str | None = None, limit: int | None = None
-    ) -> "pl.DataFrame":
+    ) -> pl.DataFrame:
         """One row per span. `inputs`, `outputs`, `attributes` and `events` are JSON text."""
         return self.store.spans(where, search=search, limit=limit)
 
-    def sessions(self, where: str | None = None) -> "pl.DataFrame":
+    def sessions(self, where: str | None = None) -> pl.DataFrame:
         """One row per session, with its totals, the most recently active first."""
         return self.store.sessions(where)
 
-    def sql(self, query: str) -> "pl.DataFrame":
+    def sql(self, query: str) -> pl.DataFrame:
         """Run DuckDB SQL over `traces`, `spans`, `assessments`, `sessions`, `runs` and the other frames."""
         return self.store.sql(query, self._views())
 
@@ -116,6 +116,4 @@ class TraceMethods(LabBase):
         copy is kept instead, and named in a warning. Given both a filter and an age, a trace must meet both.
         To erase everything, pass `"true"`.
         """
-        from agentlab.store.purging import chosen
-
         return self.store.purge(chosen(self.store, where, older_than), self._after_purge)

@@ -2,22 +2,23 @@
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from agentlab.lab.base import LabBase
 from agentlab.privacy import Privacy
 from agentlab.tracing.recording import Recording, record
-
-if TYPE_CHECKING:
-    from agentlab.formats.exporting import Exported
-    from agentlab.formats.loading import Loaded
-    from agentlab.tracing.receiver import Receiver
+lazy from agentlab.formats.exporting import Exported, export
+lazy from agentlab.formats.loading import Loaded, load
+lazy from agentlab.formats.mlflow_live import load_experiment
+lazy from agentlab.merging import merge
+lazy from agentlab.tracing.otel import attach
+lazy from agentlab.tracing.receiver import Receiver, receive
 
 
 class TransferMethods(LabBase):
     """Traces in and out of a lab."""
 
-    def load(self, source: Any, *, privacy: Privacy | None = None) -> "Loaded":
+    def load(self, source: Any, *, privacy: Privacy | None = None) -> Loaded:
         """Add traces and their assessments, finding the format from the content.
 
         Loading twice changes nothing. Bad records are left out with a warning, and the rest are kept.
@@ -31,8 +32,6 @@ class TransferMethods(LabBase):
         Raises:
             InputError: If nothing at all could be read.
         """
-        from agentlab.formats.loading import load
-
         return load(self.store, source, privacy)
 
     def load_mlflow(
@@ -42,7 +41,7 @@ class TransferMethods(LabBase):
         client: Any = None,
         filter_string: str | None = None,
         privacy: Privacy | None = None,
-    ) -> "Loaded":
+    ) -> Loaded:
         """Fetch the finished traces of a live MLflow experiment that this lab lacks, and new assessments.
 
         Args:
@@ -51,8 +50,6 @@ class TransferMethods(LabBase):
             filter_string: A filter in MLflow's own search syntax.
             privacy: What to mask before anything is stored.
         """
-        from agentlab.formats.mlflow_live import load_experiment
-
         return load_experiment(self.store, experiment, client, filter_string, privacy)
 
     def export(
@@ -63,7 +60,7 @@ class TransferMethods(LabBase):
         where: str | None = None,
         search: str | None = None,
         privacy: Privacy | None = None,
-    ) -> "Exported":
+    ) -> Exported:
         """Write traces with their assessments to a file, which appears whole or not at all.
 
         MLflow, OTLP and Parquet files load back exactly. csv and xlsx hold one row per trace.
@@ -76,19 +73,15 @@ class TransferMethods(LabBase):
             search: Text to find, as in `traces`.
             privacy: What to mask in the file; the lab is not changed.
         """
-        from agentlab.formats.exporting import export
-
         return export(self.store, path, format, where, search, privacy)
 
-    def merge(self, other: "LabBase | str | os.PathLike[str]") -> "Loaded":
+    def merge(self, other: LabBase | str | os.PathLike[str]) -> Loaded:
         """Copy another lab's traces, assessments with their history, runs, datasets and other records.
 
         The other lab is only read, and merging twice changes nothing. An agent or a dataset whose
         versions differ between the labs comes in as `name (other lab)`, with its runs and tuning. Where
         each lab has changed any other record, this one's stays and the result names it.
         """
-        from agentlab.merging import merge
-
         return merge(self.store, other.store if isinstance(other, LabBase) else other)
 
     def receive(
@@ -98,7 +91,7 @@ class TransferMethods(LabBase):
         port: int = 4318,
         token: str | None = None,
         privacy: Privacy | None = None,
-    ) -> "Receiver":
+    ) -> Receiver:
         """Accept OTLP/HTTP traces in the background. A request is acknowledged once it is stored.
 
         Args:
@@ -107,8 +100,6 @@ class TransferMethods(LabBase):
             token: Senders must then add the header `Authorization: Bearer <token>`.
             privacy: What to mask before anything is stored.
         """
-        from agentlab.tracing.receiver import receive
-
         return receive(self.store, host, port, token, privacy)
 
     def attach(
@@ -129,8 +120,6 @@ class TransferMethods(LabBase):
             tags: Tags for the traces.
             privacy: What to mask before anything is stored.
         """
-        from agentlab.tracing.otel import attach
-
         self.store.check_writable()
         attach(provider)
         return record(self.store, privacy=privacy, version=version, tags=tags)

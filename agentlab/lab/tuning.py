@@ -1,19 +1,15 @@
 """Tuning an agent from human feedback."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agentlab.lab.base import LabBase
-
-if TYPE_CHECKING:
-    from agentlab.agents import Agent
-    from agentlab.evaluation import Policy
-    from agentlab.evaluation.run import Scorers
-    from agentlab.memory import Similarity
-    from agentlab.models import Model, Models
-    from agentlab.tuning import Tuning
+lazy from agentlab.agents import Agent
+lazy from agentlab.evaluation import Policy
+lazy from agentlab.evaluation.run import Scorers
+lazy from agentlab.memory import Similarity
+lazy from agentlab.models import Model, Models
+lazy from agentlab.tuning import Tuning
 
 
 class TuningMethods(LabBase):
@@ -48,8 +44,6 @@ class TuningMethods(LabBase):
             similarity: How cards are ordered and examples retrieved. `"meaning"` learns from fewer reviews,
                 and needs the `local` extra; it is the default with the embedded model, else `"wording"`.
         """
-        from agentlab.tuning import Tuning
-
         model = self.models[model] if isinstance(model, str) else model
         return Tuning(
             self.store,

@@ -7,13 +7,13 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array, hstack
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+lazy from agentlab.models.local.encoder import encode
 
 Floats = NDArray[np.float32]
 Similarity = Literal["wording", "meaning"]
@@ -50,10 +50,8 @@ def overlap(a: NDArray[Any], b: NDArray[Any]) -> float:
     return shared / (len(a) * len(b)) ** 0.5 if shared else 0.0
 
 
-def ngrams(texts: Sequence[str]) -> "csr_array[np.float32]":
+def ngrams(texts: Sequence[str]) -> csr_array[np.float32]:
     """One row for each normalised text, with a 1 for each n-gram in it."""
-    from scipy.sparse import csr_array
-
     ends = np.cumsum([len(text) + 3 for text in texts])
     cuts = [0, *(np.flatnonzero(np.diff(ends // _BATCH)) + 1), len(texts)]
     counts, columns = zip(*(_hash(texts[start:end]) for start, end in pairwise(cuts)), strict=True)
@@ -99,8 +97,6 @@ class Index:
     """
 
     def __init__(self, texts: Sequence[str], by: Similarity = "wording") -> None:
-        from scipy.sparse import csr_array
-
         self._by = by
         rows = ngrams([normalise(text) for text in texts])
         counts = np.bincount(rows.indices, minlength=1)
@@ -119,7 +115,7 @@ class Index:
     def __repr__(self) -> str:
         return f"Index({len(self):,} texts)"
 
-    def embed(self, texts: Sequence[str]) -> "csr_array[np.float32]":
+    def embed(self, texts: Sequence[str]) -> csr_array[np.float32]:
         """Other texts as rows that can be multiplied with `vectors`."""
         rows = ngrams([normalise(text) for text in texts])
         columns = np.searchsorted(self._known, rows.indices)
@@ -140,20 +136,14 @@ class Index:
         best = close[np.argsort(-scores[close], kind="stable")[:k]]
         return [Match(int(position), min(float(scores[position]), 1.0)) for position in best]
 
-    def _with_meaning(self, rows: "csr_array[np.float32]", texts: Sequence[str]) -> "csr_array[np.float32]":
+    def _with_meaning(self, rows: csr_array[np.float32], texts: Sequence[str]) -> csr_array[np.float32]:
         if self._by == "wording":
             return rows
-        from scipy.sparse import csr_array, hstack
-
-        from agentlab.models.local.encoder import encode
-
         both: csr_array[np.float32] = hstack([rows, csr_array(encode(texts))], format="csr")
         both.data *= 0.5**0.5
         return both
 
-    def _weigh(self, rows: "csr_array[np.float32]", columns: NDArray[Any]) -> "csr_array[np.float32]":
-        from scipy.sparse import csr_array
-
+    def _weigh(self, rows: csr_array[np.float32], columns: NDArray[Any]) -> csr_array[np.float32]:
         weights = self._weights[columns]
         shape = (rows.shape[0], len(self._known))
         norms = np.sqrt(csr_array((weights**2, columns, rows.indptr), shape=shape) @ np.ones(shape[1], "f4"))

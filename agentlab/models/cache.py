@@ -9,7 +9,7 @@ from agentlab.models.reply import Reply
 from agentlab.store import Store
 from agentlab.store.tables import Entry
 
-_batch: ContextVar["ReplyBatch | None"] = ContextVar("agentlab_reply_batch", default=None)
+_batch: ContextVar[ReplyBatch | None] = ContextVar("agentlab_reply_batch", default=None)
 
 
 class ReplyBatch:

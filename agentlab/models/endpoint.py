@@ -6,11 +6,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-if TYPE_CHECKING:
-    import httpx2
+lazy import httpx2
+lazy import openai
 
 DEFAULT_CONCURRENCY = 16
 
@@ -27,9 +26,7 @@ class Endpoint:
         self._http: httpx2.Client | None = None
 
     @property
-    def http(self) -> "httpx2.Client":
-        import openai
-
+    def http(self) -> httpx2.Client:
         with self._changed:
             if self._http is None:
                 self._http = openai.DefaultHttpx2Client(
@@ -69,7 +66,7 @@ def uses_proxy(url: str) -> bool:
     return urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1")
 
 
-def _hide_key(response: "httpx2.Response") -> None:
+def _hide_key(response: httpx2.Response) -> None:
     """Some endpoints quote the key that they refuse, and errors end up in traces."""
     key = response.request.headers.get("authorization", "").removeprefix("Bearer ")
     if response.is_error and len(key) >= 8:

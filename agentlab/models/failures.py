@@ -4,14 +4,11 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING
+
+lazy import openai
 
 from agentlab.errors import ModelError
-
-if TYPE_CHECKING:
-    import openai
-
-    from agentlab.models.reply import Reply
+lazy from agentlab.models.reply import Reply
 
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum context|(prompt|input) is too long|too many (input )?tokens"
@@ -27,7 +24,7 @@ class ContextError(ModelError):
 class ReplyError(ModelError):
     """A reply that arrived but cannot be used. `reply` holds it."""
 
-    def __init__(self, message: str, reply: "Reply | None" = None) -> None:
+    def __init__(self, message: str, reply: Reply | None = None) -> None:
         super().__init__(message)
         self.reply = reply
 
@@ -48,10 +45,8 @@ class RejectedError(ModelError):
     """A request that the endpoint will not take as it is."""
 
 
-def explain(error: "openai.APIError", timeout: float) -> ModelError:
+def explain(error: openai.APIError, timeout: float) -> ModelError:
     """Our error for one from the client library. Its text continues a sentence that names the endpoint."""
-    import openai
-
     if isinstance(error, openai.APITimeoutError):
         return TransientError(f"sent nothing for {timeout:g} s; raise `timeout=` if it is only slow")
     if isinstance(error, openai.APIConnectionError):

@@ -8,8 +8,10 @@ import random
 import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
+
+lazy import openai
 
 from agentlab.errors import InputError, ModelError
 from agentlab.models import parameters
@@ -19,9 +21,7 @@ from agentlab.models.failures import BudgetError, RejectedError, ReplyError, Tra
 from agentlab.models.reply import Delta, Reply
 from agentlab.models.wire import Reader
 from agentlab.records.payload import from_json, to_json
-
-if TYPE_CHECKING:
-    import openai
+lazy from agentlab.models.local import LocalModel
 
 Messages = str | Sequence[Mapping[str, Any]]
 """Chat messages in OpenAI's form, or the text of a single user message."""
@@ -100,7 +100,7 @@ class Model:
         context: int = 8192,
         temperature: float = 0,
         max_tokens: int = 512,
-    ) -> "Model":
+    ) -> Model:
         """A model that runs on this machine, with no key or account. Needs the `local` extra.
 
         Args:
@@ -110,8 +110,6 @@ class Model:
             temperature: For calls that name none.
             max_tokens: For calls that name none.
         """
-        from agentlab.models.local import LocalModel
-
         return LocalModel(source, context=context, temperature=temperature, max_tokens=max_tokens)
 
     @property
@@ -172,7 +170,7 @@ class Model:
         tools: Sequence[Mapping[str, Any]] = (),
         max_tokens: int | None = None,
         temperature: float | None = None,
-    ) -> Generator[Delta, None, None]:
+    ) -> Generator[Delta]:
         """Yield the reply as it is written. A break after the first piece raises `ModelError`."""
         request = self._request(messages, tools, max_tokens, temperature)
         return self._call(request | {"stream": True, "stream_options": {"include_usage": True}})
@@ -200,7 +198,7 @@ class Model:
         }
         return {"model": self.name, "messages": plain} | self.options | _given(settings)
 
-    def _call(self, request: dict[str, Any]) -> Generator[Delta, None, None]:
+    def _call(self, request: dict[str, Any]) -> Generator[Delta]:
         """Send a request until it succeeds, adapting refused parameters and waiting out passing failures."""
         changes = dict(self.adaptations)
         failures = itertools.count(1)
@@ -228,9 +226,7 @@ class Model:
                 error.args = (self._say(error),)
                 raise
 
-    def _send(self, request: dict[str, Any]) -> Generator[Delta, None, None]:
-        import openai
-
+    def _send(self, request: dict[str, Any]) -> Generator[Delta]:
         reader = Reader(request["messages"])
         named = {name: request[name] for name in ("model", "stream") if name in request}
         try:
@@ -264,9 +260,7 @@ class Model:
         if self._concurrency:
             endpoint_at(self.base_url).limit = self._concurrency
 
-    def _client(self) -> "openai.OpenAI":
-        import openai
-
+    def _client(self) -> openai.OpenAI:
         if os.getpid() not in self._clients:
             # The client adds headers from OPENAI_* variables, which are meant for the default URL alone.
             custom = [

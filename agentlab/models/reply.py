@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from agentlab.records.payload import parse_json
+lazy from agentlab.models.failures import ReplyError
 
 
 class ToolCall(msgspec.Struct, repr_omit_defaults=True):
@@ -66,14 +67,12 @@ class Reply(msgspec.Struct, kw_only=True, repr_omit_defaults=True):
         Raises:
             ReplyError: If the text is anything else.
         """
-        from agentlab.models.failures import ReplyError
-
         text = self.text.strip()
         if text.startswith("```") and text.endswith("```"):
             text = text[3:-3].removeprefix("json")
         try:
             return msgspec.json.decode(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             cause = "was cut off by the token budget" if self.finish_reason == "length" else "is not JSON"
             raise ReplyError(f"The reply {cause}: {self.text!r:.200}", self) from None
 

@@ -41,7 +41,7 @@ class _Message(msgspec.Struct):
 class _Logprob(msgspec.Struct):
     token: str
     logprob: float | None = None
-    top_logprobs: "list[_Logprob] | None" = None
+    top_logprobs: list[_Logprob] | None = None
 
 
 class _Logprobs(msgspec.Struct):

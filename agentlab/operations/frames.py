@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -21,7 +20,6 @@ from agentlab.store.query import filter_frame, run_sql
 from agentlab.store.segments import span_frame, summary_frame
 from agentlab.store.snapshot import Snapshot as StoreSnapshot
 
-T = TypeVar("T")
 Query = Callable[[pl.LazyFrame], pl.DataFrame]
 
 VIEWS: dict[str, type[Record]] = {
@@ -30,7 +28,7 @@ VIEWS: dict[str, type[Record]] = {
     "decisions": Decision,
     "validations": Validation,
 }
-RUN_COLUMNS = ("version", "run_id", "run_name")
+RUN_COLUMNS: tuple[str, ...] = ("version", "run_id", "run_name")
 
 _SQL_TYPES = {"list[str]": ["VARCHAR"], "bool": "BOOLEAN", "float": "DOUBLE"}
 # An evaluation repeats the same task ids in every trial, and they are not the tickets of real work.
@@ -66,7 +64,7 @@ class Ledger:
         self._made: dict[object, pl.DataFrame] = {}
 
     @classmethod
-    def of_trace(cls, trace: Trace) -> "Ledger":
+    def of_trace(cls, trace: Trace) -> Ledger:
         spans = span_frame([trace.spans]).lazy()
         return cls(lambda query: query(spans), summary_frame([trace.spans]))
 
@@ -74,7 +72,7 @@ class Ledger:
         found = self._scan(_decoder(kind)).filter(*conditions or [True])
         return found.join(self.traces.drop("request", "response"), "trace_id").with_columns(ticket=_TICKET)
 
-    def once(self, make: "Callable[[Ledger], pl.DataFrame]") -> pl.DataFrame:
+    def once(self, make: Callable[[Ledger], pl.DataFrame]) -> pl.DataFrame:
         """What a function makes of this ledger, worked out the first time only."""
         if make not in self._made:
             self._made[make] = make(self)
@@ -97,10 +95,10 @@ class Ledger:
         )
 
 
-_latest: "WeakKeyDictionary[Store, tuple[StoreSnapshot, Ledger]]" = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Store, tuple[StoreSnapshot, Ledger]] = WeakKeyDictionary()
 
 
-def read(store: Store, work: Callable[[Ledger], T]) -> T:
+def read[T](store: Store, work: Callable[[Ledger], T]) -> T:
     """Run `work` on the lab's ledger, which is kept until a span is added or removed."""
 
     def on(snapshot: StoreSnapshot) -> T:

@@ -7,7 +7,8 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any, TypeVar, overload
+from typing import Any, overload
+lazy import asyncio
 
 from agentlab.analysis.steps import decoded
 from agentlab.errors import AgentlabError, InputError
@@ -17,11 +18,11 @@ from agentlab.operations.records import DENIED, NOT_APPROVED, Approval, Permissi
 from agentlab.operations.tasks import current_task, current_task_id
 from agentlab.operations.values import Fields, Texts, one_of, own, text, texts
 from agentlab.records.payload import from_json, to_json
-from agentlab.tracing.decorator import Arguments, Keywords, Target, wrap
+from agentlab.tracing.decorator import Arguments, Keywords, Target, parameters_of, wrap
 from agentlab.tracing.live import LiveSpan, open_span
 from agentlab.tracing.scope import Scope
+lazy from agentlab import agents
 
-F = TypeVar("F", bound=Callable[..., Any])
 Policy = Permission | Callable[[Keywords], Permission]
 Approver = Callable[[str, Keywords], Any]
 
@@ -31,9 +32,9 @@ class NotPermittedError(AgentlabError, PermissionError):
 
 
 @overload
-def gateway(function: F, /, **options: Any) -> F: ...
+def gateway[F: Callable[..., Any]](function: F, /, **options: Any) -> F: ...
 @overload
-def gateway(**options: Any) -> Callable[[F], F]: ...
+def gateway[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]: ...
 def gateway(  # type: ignore[misc]
     function: Any = None,
     /,
@@ -164,11 +165,8 @@ class _Gateway(Target):
         super().__init__(function, name, "tool")
         self._rules, self._template = rules, template
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-        try:
-            parameters = inspect.signature(function).parameters.values()
-            self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        except (TypeError, ValueError):
-            self._defaults = {}
+        parameters = parameters_of(function).values()
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
 
     def start(self, scope: Scope, args: Arguments, kwargs: Keywords) -> LiveSpan:
         call, inputs = copy.copy(self._template), self.inputs(args, kwargs)
@@ -200,8 +198,6 @@ class _Gateway(Target):
         return super().call(dataclasses.replace(scope, interceptors=(ask, *scope.interceptors)), args, kwargs)
 
     async def _ask_then(self, call: ToolCall, arguments: Keywords, proceed: Callable[[], Any]) -> Any:
-        import asyncio
-
         approver, loop = self._rules.approver, asyncio.get_running_loop()
         # The answer may take minutes, so the wait is on a thread; an async approver stays on its loop.
         await asyncio.to_thread(self._ask, call, arguments, loop if approver else None)
@@ -223,10 +219,6 @@ class _Gateway(Target):
             raise _stopped(call, NOT_APPROVED, "it needs approval, and nobody was there to give it")
 
     def _answer(self, arguments: Keywords, loop: Any) -> Approval:
-        import asyncio
-
-        from agentlab import agents
-
         answer = (self._rules.approver or agents.request_approval)(self.name, arguments)
         if inspect.iscoroutine(answer):
             answer = asyncio.run_coroutine_threadsafe(answer, loop).result() if loop else agents.wait(answer)

@@ -1,6 +1,6 @@
 """The calls with which an agent notes what it saw, chose and checked."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from agentlab.errors import InputError
 from agentlab.operations import hashing
@@ -9,8 +9,6 @@ from agentlab.operations.tasks import current_task_id
 from agentlab.operations.values import Fields, Texts, amount, one_of, own, required, text, texts
 from agentlab.tracing.live import LiveSpan
 from agentlab.tracing.scope import current_scope
-
-R = TypeVar("R", bound=Record)
 
 
 def context(
@@ -132,7 +130,7 @@ def validation(
     return _note(record, record.check_name, record.result, fields)
 
 
-def _note(record: R, name: str, outputs: Any, fields: Fields | None) -> R:
+def _note[R: Record](record: R, name: str, outputs: Any, fields: Fields | None) -> R:
     record.task_id, record.fields = current_task_id(), own(fields)
     live = LiveSpan(current_scope(), name, record.kind, None, record.attributes())
     live.outputs = outputs

@@ -3,7 +3,7 @@
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -17,9 +17,9 @@ from agentlab.operations import frames, lessons, measures, rejections, tickets
 from agentlab.operations.frames import Ledger, Notable
 from agentlab.reports.blocks import Block
 from agentlab.store import Store
-
-if TYPE_CHECKING:
-    from agentlab.agents import Agent, AgentConfig
+lazy from agentlab import widgets
+lazy from agentlab.agents import Agent, AgentConfig
+lazy from agentlab.reports.weekly import Pages
 
 _ABOUT = ("task_type", "tenant", "business_object", "agent")
 _REJECTED = (
@@ -148,8 +148,8 @@ class WeeklyReview(Shown):
         self.refresh()
 
     def add_guideline(
-        self, target: str, text: str, *, scope: str | None = None, agent: "Agent | str | None" = None
-    ) -> "AgentConfig":
+        self, target: str, text: str, *, scope: str | None = None, agent: Agent | str | None = None
+    ) -> AgentConfig:
         """Make a rule of a rejected case, in a new version of its agent. `agent.rollback` undoes it."""
         row = self._rejection(target)
         config = lessons.add_guideline(self.store, self._agent(row, agent), self._case(row), text, scope)
@@ -157,8 +157,8 @@ class WeeklyReview(Shown):
         return config
 
     def remember(
-        self, target: str, answer: str | None = None, *, agent: "Agent | str | None" = None
-    ) -> "AgentConfig":
+        self, target: str, answer: str | None = None, *, agent: Agent | str | None = None
+    ) -> AgentConfig:
         """Have the agent remember the right answer to a rejected case: by default its `expected`."""
         row = self._rejection(target)
         answer = row["expected"] if answer is None else answer
@@ -170,8 +170,6 @@ class WeeklyReview(Shown):
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one HTML file that opens offline."""
-        from agentlab.reports.weekly import Pages
-
         return Pages(self).report().write(path)
 
     def _rejection(self, target: str) -> dict[str, Any]:
@@ -190,7 +188,7 @@ class WeeklyReview(Shown):
             return cases[row["case_id"]]
         return rejections.case_of(*rejections.locate(self.store, row["trace_id"], row["task_id"]), None, None)
 
-    def _agent(self, row: dict[str, Any], given: "Agent | str | None") -> str:
+    def _agent(self, row: dict[str, Any], given: Agent | str | None) -> str:
         name, known = getattr(given, "name", given) or row["agent"], lessons.agent_names(self.store)
         if name not in known:
             raise NotFoundError(
@@ -200,13 +198,9 @@ class WeeklyReview(Shown):
         return str(name)
 
     def _blocks(self) -> list[Block]:
-        from agentlab.reports.weekly import Pages
-
         return Pages(self).overview()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        from agentlab import widgets
-
         return widgets.WeeklyReview(self)._repr_mimebundle_(**options)
 
 

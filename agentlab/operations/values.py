@@ -40,7 +40,7 @@ def amount(name: str, value: Any, most: float, expected: str) -> float:
     try:
         if not isinstance(value, bool | str) and 0 <= float(value) <= most:
             return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(f"`{name}` is {value!r:.80}; give {expected}.")
 

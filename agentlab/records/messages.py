@@ -77,7 +77,7 @@ def literal(text: str) -> Any:
     """The dict in text that was logged as `str(dict)`; other text is returned as it is. No code is run."""
     try:
         value = ast.literal_eval(text) if text.startswith("{'") and len(text) < _MAX_LITERAL else None
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+    except ValueError, TypeError, SyntaxError, MemoryError, RecursionError:
         return text
     return from_json(to_json(value)) if isinstance(value, dict) else text
 

@@ -51,7 +51,7 @@ def parse_json(text: str) -> Any:
     """Decode JSON from outside, which may hold NaN or half a surrogate pair; other text is returned as is."""
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
 
 

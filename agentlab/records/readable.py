@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentlab.records.messages import Message, as_messages, literal
 from agentlab.records.payload import to_text
-
-if TYPE_CHECKING:
-    from agentlab.records.span import Span
-    from agentlab.records.trace import Trace
+lazy from agentlab.records.span import Span
+lazy from agentlab.records.trace import Trace
 
 STEP_KINDS = ("tool", "retriever", "embedding", "context", "decision", "validation")
 """Kinds of span whose payloads are never the question or the answer."""
@@ -39,7 +37,7 @@ def response_text(outputs: Any) -> str | None:
     return _read(outputs, _RESPONSE_KEYS, 0)
 
 
-def inner_request(spans: "Sequence[Span]") -> Any:
+def inner_request(spans: Sequence[Span]) -> Any:
     """The inputs that hold the question, for a trace whose root, such as an HTTP handler, has none."""
     guess = None
     for span in spans:
@@ -60,7 +58,7 @@ def earlier_turns(inputs: Any) -> list[Message]:
     return chat[: _last_question(chat) or 0]
 
 
-def turns(trace: "Trace") -> list[Message]:
+def turns(trace: Trace) -> list[Message]:
     """What the user and the assistant said, in order: the earlier turns, the request and what followed."""
     inputs = trace.root.inputs
     said = earlier_turns(inner_request(trace.spans) if request_text(inputs) is None else inputs)

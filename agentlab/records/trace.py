@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from agentlab.errors import InputError, NotFoundError
 from agentlab.records.assessment import Assessment
 from agentlab.records.payload import from_json
 from agentlab.records.span import Span, utc
 from agentlab.records.summary import heads, merge, summarise
-
-if TYPE_CHECKING:
-    from agentlab.store import Store
+lazy from agentlab.store import Store
+lazy from agentlab.widgets import Explorer
 
 
 class Node(NamedTuple):
@@ -31,7 +30,7 @@ class Trace:
         incomplete: Whether the source dropped attributes, events or payloads, or some calls' usage.
     """
 
-    def __init__(self, spans: Iterable[Span], store: "Store | None" = None) -> None:
+    def __init__(self, spans: Iterable[Span], store: Store | None = None) -> None:
         self.spans = merge(spans)
         if not self.spans:
             raise InputError("A trace needs at least one span.")
@@ -110,6 +109,4 @@ class Trace:
         return f"Trace({self.trace_id!r}, name={self.name!r}, state={self.state!r}, spans={len(self.spans)})"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        from agentlab.widgets import Explorer
-
         return Explorer(self)._repr_mimebundle_(**options)

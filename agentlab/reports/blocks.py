@@ -1,10 +1,9 @@
 """The parts of a report. They hold plain text, which `page` and `terminal` each lay out."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+lazy from plotly.graph_objects import Figure
 
 Tone = Literal["good", "bad", "warn", "plain"]
 
@@ -68,7 +67,7 @@ class Table(NamedTuple):
 class Chart(NamedTuple):
     """A figure, drawn only in a report file."""
 
-    figure: "Figure"
+    figure: "Figure"  # noqa: UP037 (a named tuple would import it at once)
 
 
 class Patch(NamedTuple):
@@ -103,7 +102,7 @@ class Item(NamedTuple):
     key: str
     title: str
     aside: str = ""
-    blocks: "Sequence[Block]" = ()
+    blocks: Sequence[Block] = ()
 
 
 class Items(NamedTuple):
@@ -116,7 +115,7 @@ class Section(NamedTuple):
     """A heading over blocks. One with no blocks is left out."""
 
     title: str
-    blocks: "Sequence[Block]"
+    blocks: Sequence[Block]
 
 
-Block: TypeAlias = Verdict | Tiles | Text | Table | Chart | Patch | Steps | Items | Section
+type Block = Verdict | Tiles | Text | Table | Chart | Patch | Steps | Items | Section

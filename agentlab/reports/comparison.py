@@ -1,9 +1,10 @@
 """A comparison as text, a notebook view, figures and a report."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab.analysis import numbers
 from agentlab.analysis.causes import Diagnosis
@@ -17,11 +18,8 @@ from agentlab.reports import cases, failures, run, wording
 from agentlab.reports.blocks import Badge, Block, Chart, Item, Items, Section, Table, Text, Tile, Tiles
 from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-    from agentlab.models import Model
+lazy from agentlab.models import Model
+lazy from agentlab.reports import figures
 
 _SHADES = {"still passing": "#b9dfd0", "still failing": "#f0c4c6", "same": "#cfd5de", "undecided": "#94a0b2"}
 
@@ -40,14 +38,14 @@ def overview(diff: Comparison) -> list[Block]:
     ]
 
 
-def report(diff: Comparison, model: "Model | None", language: Language) -> Page:
+def report(diff: Comparison, model: Model | None, language: Language) -> Page:
     with written_in(language):
         before, after = diff.labels[0], ", ".join(diff.labels[1:])
         title = t(f"{after} against {before}", f"{after} 对比 {before}")
         return Page(t("Comparison", "版本对比"), title, _report(diff, model), language)
 
 
-def _report(diff: Comparison, model: "Model | None") -> list[Block]:
+def _report(diff: Comparison, model: Model | None) -> list[Block]:
     blocks: list[Block] = []
     for pair in diff.contrasts:
         blocks += [wording.verdict(diff, pair), _tiles(diff, pair)]
@@ -94,7 +92,7 @@ def _report(diff: Comparison, model: "Model | None") -> list[Block]:
     return blocks
 
 
-def plot(diff: Comparison, what: str, by: str | None = None) -> "Figure":
+def plot(diff: Comparison, what: str, by: str | None = None) -> Figure:
     runs = [diff.baseline, *diff.candidates]
     if by is not None or what == "scores":
         shown = list(dict.fromkeys(row.measure for pair in diff.contrasts for row in _drawn(diff, pair)))
@@ -251,9 +249,7 @@ def _tiles(diff: Comparison, pair: Contrast) -> Tiles:
     return Tiles(tiles)
 
 
-def _changes(diff: Comparison) -> "Figure":
-    from agentlab.reports import figures
-
+def _changes(diff: Comparison) -> Figure:
     def point(row: Row) -> figures.Point:
         delta, low, high = row.change[:3]
         found = said(row.verdict) if row.verdict else t("no verdict", "无结论")
@@ -267,9 +263,7 @@ def _changes(diff: Comparison) -> "Figure":
     )
 
 
-def _outcomes(contrasts: Sequence[Contrast]) -> "Figure":
-    from agentlab.reports import figures
-
+def _outcomes(contrasts: Sequence[Contrast]) -> Figure:
     series = []
     for change in CHANGES:
         points = [

@@ -1,9 +1,9 @@
 """The causes of failures, and the failed cases."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab.analysis import numbers
 from agentlab.analysis.causes import Diagnosis
@@ -12,9 +12,7 @@ from agentlab.evaluation.results import Result
 from agentlab.reports import cases
 from agentlab.reports.blocks import Badge, Block, Explained, Item, Table, Text, Verdict
 from agentlab.reports.language import said, t
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+lazy from agentlab.reports.figures import Point, Series, bars
 
 UNKNOWN = "not known"
 
@@ -117,9 +115,7 @@ def items(diagnosis: Diagnosis, results: Mapping[str, Result]) -> list[Item]:
     return lines
 
 
-def plot(diagnosis: Diagnosis) -> "Figure":
-    from agentlab.reports.figures import Point, Series, bars
-
+def plot(diagnosis: Diagnosis) -> Figure:
     counts = (
         diagnosis.cases["cause"]
         .fill_null(UNKNOWN)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+lazy from plotly.offline import get_plotlyjs
 
 from agentlab.errors import InputError
 from agentlab.reports.blocks import Block
@@ -24,8 +25,6 @@ class Page(NamedTuple):
     language: Language = "en"
 
     def write(self, path: str | os.PathLike[str]) -> Path:
-        from plotly.offline import get_plotlyjs
-
         path = Path(path).expanduser()
         if path.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"A report is an HTML file, and {path.name!r} is not; end the name in .html.")

@@ -1,9 +1,10 @@
 """Trends as text, a notebook view, figures and a report."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab import stats
 from agentlab.analysis import numbers
@@ -14,11 +15,8 @@ from agentlab.reports import failures
 from agentlab.reports.blocks import Block, Chart, Items, Section, Table, Text, Tile, Tiles, Verdict
 from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-    from agentlab.models import Model
+lazy from agentlab.models import Model
+lazy from agentlab.reports import figures
 
 _ROWS = 31
 _DIAGNOSED = 2000
@@ -35,14 +33,14 @@ def overview(trends: Trends) -> list[Block]:
     ]
 
 
-def report(trends: Trends, model: "Model | None", language: Language) -> Page:
+def report(trends: Trends, model: Model | None, language: Language) -> Page:
     if trends.traces.is_empty():
         raise InputError("No trace matches, so there is nothing to report; check the period and the filter.")
     with written_in(language):
         return Page(t("Traffic", "流量"), _dates(trends), _report(trends, model), language)
 
 
-def _report(trends: Trends, model: "Model | None") -> list[Block]:
+def _report(trends: Trends, model: Model | None) -> list[Block]:
     failed, total = failed_traces(trends.traces), trends.total.frame.row(0, named=True)
     diagnosis = diagnose_traces(trends.store, failed.head(_DIAGNOSED), model=model)
     counted = t(
@@ -98,9 +96,7 @@ def _report(trends: Trends, model: "Model | None") -> list[Block]:
     ]
 
 
-def plot(trends: Trends, what: str) -> "Figure":
-    from agentlab.reports import figures
-
+def plot(trends: Trends, what: str) -> Figure:
     def series(name: str, show: numbers.Format, *columns: str, color: str | None = None) -> figures.Series:
         rows = trends.frame.select(trends.column, *columns).iter_rows()
         return figures.Series(name, [figures.Point(*row)._replace(text=show(row[1])) for row in rows], color)
@@ -152,9 +148,7 @@ def _show(boolean: bool) -> numbers.Format:
     return numbers.percent if boolean else numbers.number
 
 
-def _score_figure(trends: Trends, scores: pl.DataFrame) -> "Figure":
-    from agentlab.reports import figures
-
+def _score_figure(trends: Trends, scores: pl.DataFrame) -> Figure:
     series = [
         figures.Series(
             _name(name, source),

@@ -1,9 +1,9 @@
 """The report on one run, and the parts of it that a comparison shares."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import polars as pl
+lazy from plotly.graph_objects import Figure
 
 from agentlab.analysis import measures, numbers
 from agentlab.analysis.causes import diagnose_run
@@ -16,11 +16,9 @@ from agentlab.reports import cases, failures, wording
 from agentlab.reports.blocks import Block, Chart, Items, Section, Table, Text, Tile, Tiles, Verdict
 from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-    from agentlab.models import Model
+lazy from agentlab.models import Model
+lazy from agentlab.reports import figures
+lazy from agentlab.reports.figures import BASELINE, PALETTE
 
 USAGE = {
     "latency": ("duration_ms", "Time", numbers.duration, "ms"),
@@ -32,12 +30,12 @@ USAGE = {
 _TAG_VALUES = 25
 
 
-def report(run: Run, model: "Model | None", language: Language) -> Page:
+def report(run: Run, model: Model | None, language: Language) -> Page:
     with written_in(language):
         return Page(t("Run", "运行"), run.name, _report(run, model), language)
 
 
-def _report(run: Run, model: "Model | None") -> list[Block]:
+def _report(run: Run, model: Model | None) -> list[Block]:
     name, every = label(run), measures.cases_of(run)
     diagnosis = diagnose_run(run, model=model)
     failed = failures.items(diagnosis, {result.trace_id: result for result in run.records})
@@ -65,7 +63,7 @@ def _report(run: Run, model: "Model | None") -> list[Block]:
     ]
 
 
-def plot(run: Run, what: str = "scores", by: str | None = None) -> "Figure":
+def plot(run: Run, what: str = "scores", by: str | None = None) -> Figure:
     if by is not None or what == "scores":
         return score_figure([label(run)], [run], [measures.cases_of(run)], _measures(run), by)
     if what == "reliability":
@@ -81,10 +79,8 @@ def score_figure(
     chosen: Sequence[pl.DataFrame],
     shown: Sequence[Measure],
     by: str | None,
-) -> "Figure":
+) -> Figure:
     """Each run's measures over its chosen cases; with `by`, cases passed for each value of a tag."""
-    from agentlab.reports import figures
-
     series = []
     for name, run, own, color in zip(labels, runs, chosen, _colors(runs), strict=True):
         places = [(wording.title(measure), measure, own) for measure in shown]
@@ -109,9 +105,7 @@ def score_figure(
     )
 
 
-def usage_figure(labels: Sequence[str], runs: Sequence[Run], what: str) -> "Figure":
-    from agentlab.reports import figures
-
+def usage_figure(labels: Sequence[str], runs: Sequence[Run], what: str) -> Figure:
     column, title, _, unit = USAGE[what]
     known = {
         name: values for name, run in zip(labels, runs, strict=True) if (values := _usage(run, column)).len()
@@ -168,9 +162,7 @@ def reliability(rows: pl.DataFrame) -> list[Block]:
     return [Table(columns, lines, range(1, 7)), Chart(reliability_figure(rows))]
 
 
-def reliability_figure(rows: pl.DataFrame) -> "Figure":
-    from agentlab.reports import figures
-
+def reliability_figure(rows: pl.DataFrame) -> Figure:
     series = [
         figures.Series(
             version,
@@ -207,8 +199,6 @@ def pins(labels: Sequence[str], runs: Sequence[Run]) -> Section:
 
 
 def _colors(runs: Sequence[Run]) -> list[str]:
-    from agentlab.reports.figures import BASELINE, PALETTE
-
     defaults = ([BASELINE] if len(runs) > 1 else []) + list(PALETTE) * len(runs)
     return [color or default for color, default in zip((r.info.color for r in runs), defaults, strict=False)]
 

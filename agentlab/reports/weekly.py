@@ -28,6 +28,7 @@ from agentlab.reports.blocks import (
 )
 from agentlab.reports.language import figure, t, written_in
 from agentlab.reports.page import Page
+lazy from agentlab.reports import figures
 
 Row = dict[str, Any]
 
@@ -257,8 +258,6 @@ class Pages:
         return blocks
 
     def _chart(self, counted: pl.DataFrame, column: str) -> Chart:
-        from agentlab.reports import figures
-
         top = counted.filter(pl.col("tasks") > 0).head(_BARS)
         series = [
             figures.Series(

@@ -11,7 +11,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
+
+lazy import polars as pl
+lazy from filelock import BaseFileLock, FileLock
 
 from agentlab import privacy as masking
 from agentlab.errors import InputError, NotFoundError, StoreError
@@ -25,14 +28,8 @@ from agentlab.store.catalog import Catalog
 from agentlab.store.files import Files
 from agentlab.store.tables import Table
 from agentlab.store.writer import Writer
-
-if TYPE_CHECKING:
-    import polars as pl
-    from filelock import BaseFileLock
-
-    from agentlab.store.reader import Reader
-
-T = TypeVar("T")
+lazy from agentlab.store import purging, upkeep
+lazy from agentlab.store.reader import Reader
 
 PRIVACY = "privacy"
 ROLL_BYTES = 4 << 20
@@ -40,7 +37,7 @@ ROLL_BYTES = 4 << 20
 _SEGMENT_SPANS = 2000  # a smaller load goes to the tail
 
 _log = logging.getLogger("agentlab")
-_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
+_stores: weakref.WeakSet[Store] = weakref.WeakSet()
 _registry_lock = threading.Lock()
 
 
@@ -55,7 +52,7 @@ class Added(NamedTuple):
 class Page(NamedTuple):
     """Some traces, and how many match in all."""
 
-    frame: "pl.DataFrame"
+    frame: "pl.DataFrame"  # noqa: UP037 (a named tuple would import it at once)
     total: int
 
 
@@ -100,7 +97,7 @@ class Store:
     def check_writable(self) -> None:
         self.catalog.check_writable()
 
-    def table(self, name: str, kind: type[T], *, mask: bool = True) -> Table[T]:
+    def table[T](self, name: str, kind: type[T], *, mask: bool = True) -> Table[T]:
         """A collection of small records. `mask=False` is for what users write themselves."""
         return Table(self.catalog, name, kind, self._masked if mask else str)
 
@@ -112,10 +109,8 @@ class Store:
             yield
         self.tidy()
 
-    def lock(self, name: str) -> "BaseFileLock":
+    def lock(self, name: str) -> BaseFileLock:
         """A lock across threads and processes, freed when its holder dies."""
-        from filelock import FileLock
-
         self.check_writable()
         return FileLock(self.path / "locks" / f"{name}.lock")
 
@@ -147,8 +142,6 @@ class Store:
             self.append(spans)
             self.tidy()
             return Added(len({span.trace_id for span in spans}), len(spans), 0)
-        from agentlab.store import upkeep
-
         ready = self._prepared(spans)
         self._flush_for_reading()
         if len(spans) < _SEGMENT_SPANS or self.catalog.in_transaction:
@@ -191,8 +184,6 @@ class Store:
         self._tail_grew = False
         try:
             if self.catalog.run("select total(length(spans)) from tail")[0][0] >= ROLL_BYTES:
-                from agentlab.store import upkeep
-
                 with self._changing_segments(blocking=False):
                     self._reader.read(lambda snapshot: upkeep.roll(self.catalog, snapshot))
         except TimeoutError:
@@ -204,8 +195,6 @@ class Store:
 
     @contextmanager
     def _changing_segments(self, *, blocking: bool = True) -> Iterator[None]:
-        from agentlab.store import upkeep
-
         with self.lock("segments").acquire(blocking=blocking):
             try:
                 yield
@@ -216,8 +205,6 @@ class Store:
     @contextmanager
     def rewriting_segments(self) -> Iterator[None]:
         """Hold the segment lock, with every span so far in a segment."""
-        from agentlab.store import upkeep
-
         self.flush()
         with self._changing_segments():
             self._reader.read(lambda snapshot: upkeep.roll(self.catalog, snapshot))
@@ -225,8 +212,6 @@ class Store:
 
     def purge(self, trace_ids: Collection[str], mend: Callable[[], None] = lambda: None) -> int:
         """Erase traces with their assessments, records, media and copies; see `purging.purge`."""
-        from agentlab.store import purging
-
         return purging.purge(self, set(trace_ids), mend)
 
     def prices(self) -> dict[str, Price]:
@@ -234,8 +219,6 @@ class Store:
 
     def set_price(self, model: str, price: Price) -> None:
         """Price a model from now on, and its stored calls that have no cost yet."""
-        from agentlab.store import upkeep
-
         self._prices.put(model, (model, price))
         read = self._reader.read
         with self.rewriting_segments():
@@ -249,9 +232,7 @@ class Store:
     # Reading
 
     @cached_property
-    def _reader(self) -> "Reader":
-        from agentlab.store.reader import Reader
-
+    def _reader(self) -> Reader:
         return Reader(self.catalog)
 
     def _flush_for_reading(self) -> None:
@@ -261,7 +242,7 @@ class Store:
             _log.warning("agentlab has recorded spans that are not saved or shown yet: %s", error)
 
     @property
-    def reader(self) -> "Reader":
+    def reader(self) -> Reader:
         """The reader, once this process's recordings are written."""
         if not Store._can_use_polars:
             raise StoreError(
@@ -310,24 +291,22 @@ class Store:
         )
         return Page(*found)
 
-    def traces(self, where: str | None = None, **options: Any) -> "pl.DataFrame":
+    def traces(self, where: str | None = None, **options: Any) -> pl.DataFrame:
         """The frame of `page`."""
         return self.page(where, **options).frame
 
     def spans(
         self, where: str | None = None, *, search: str | None = None, limit: int | None = None
-    ) -> "pl.DataFrame":
+    ) -> pl.DataFrame:
         return self.reader.query(lambda frames: frames.spans(where, search, limit))
 
-    def sessions(self, where: str | None = None) -> "pl.DataFrame":
+    def sessions(self, where: str | None = None) -> pl.DataFrame:
         return self.reader.sessions(where)
 
-    def assessment_frame(self, where: str | None = None) -> "pl.DataFrame":
+    def assessment_frame(self, where: str | None = None) -> pl.DataFrame:
         return self._reader.assessments.matching(where)
 
-    def sql(
-        self, query: str, extra: Mapping[str, Callable[[], "pl.DataFrame"]] | None = None
-    ) -> "pl.DataFrame":
+    def sql(self, query: str, extra: Mapping[str, Callable[[], pl.DataFrame]] | None = None) -> pl.DataFrame:
         return self.reader.sql(query, extra or {})
 
     def __repr__(self) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import astuple, replace
+lazy import polars as pl
 
 from agentlab import privacy
 from agentlab.errors import InputError
@@ -13,9 +14,7 @@ from agentlab.pricing import Price, cost_of
 from agentlab.records.payload import clean_text, map_json
 from agentlab.records.span import MAX_PAYLOAD, PAYLOADS, Span
 from agentlab.store.files import BARE_MEDIA, Files
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from agentlab.store.segments import span_frame
 
 _JSON_FIELDS = (*PAYLOADS, "tags_json")
 _TEXT_FIELDS = ("name", "error")
@@ -31,7 +30,7 @@ class Prepared(NamedTuple):
     """Spans as they are stored. `frame` has a row for each, if one was made on the way and still holds."""
 
     spans: list[Span]
-    frame: "pl.DataFrame | None"
+    frame: "pl.DataFrame | None"  # noqa: UP037 (a named tuple would import it at once)
 
 
 def blobs(spans: Sequence[Span]) -> list[bytes]:
@@ -57,7 +56,7 @@ def prepare(
         # Copying by type checks them: one bad value on disk would spoil the lab.
         copies = [msgspec.convert(astuple(span), Span) for span in spans] if many else decode(encode(spans))
         ready, frame = _priced(copies, prices, many)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         ready, frame = _priced([_checked(span) for span in spans], prices, many)
     for index in _suspects(ready) if frame is None else _suspects_in(frame):
         if (scrubbed := _scrubbed(ready[index], files)) != ready[index]:
@@ -80,8 +79,6 @@ def _priced(spans: list[Span], prices: Mapping[str, Price], as_frame: bool) -> P
             span.cost = cost_of(span, prices)
     if not as_frame:
         return Prepared(spans, None)
-    from agentlab.store.segments import span_frame
-
     return Prepared(spans, span_frame([spans]))
 
 
@@ -94,9 +91,7 @@ def _suspects(spans: list[Span]) -> list[int]:
     ]
 
 
-def _suspects_in(frame: "pl.DataFrame") -> list[int]:
-    import polars as pl
-
+def _suspects_in(frame: pl.DataFrame) -> list[int]:
     texts = pl.col(*_JSON_FIELDS, *_TEXT_FIELDS)
     marked = texts.str.contains(f"{privacy.CLUE}|{_MEDIA_MARKER}") | (texts.str.len_bytes() >= BARE_MEDIA)
     return frame.select(pl.any_horizontal(marked)).to_series().arg_true().to_list()

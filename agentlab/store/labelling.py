@@ -23,7 +23,7 @@ def current_user() -> str | None:
     """Who is labelling. On a JupyterHub everyone may share one system account, so its name comes first."""
     try:
         return os.environ.get("JUPYTERHUB_USER") or getpass.getuser()
-    except (OSError, KeyError):  # a container whose user has no name
+    except OSError, KeyError:  # a container whose user has no name
         return None
 
 

@@ -67,7 +67,7 @@ def _parse(sql: str) -> Node:
         if not tree["error"] and text.count("{") > _SHALLOW:
             _call("json_deserialize_sql", text)  # DuckDB writes deeper trees than it reads back
         return tree
-    except (RecursionError, duckdb.SerializationException):
+    except RecursionError, duckdb.SerializationException:
         return {"error": True, "error_message": "it is nested too deeply"}
 
 

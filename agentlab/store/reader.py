@@ -1,7 +1,6 @@
 """Keeps a process's picture of a lab current, and runs reads against it."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import polars as pl
 
@@ -12,8 +11,6 @@ from agentlab.store.labels import Newest
 from agentlab.store.query import Source, filter_frame, run_sql
 from agentlab.store.segments import SegmentGoneError
 from agentlab.store.snapshot import Snapshot
-
-T = TypeVar("T")
 
 
 class Reader:
@@ -32,7 +29,7 @@ class Reader:
         """The size of the tail when it was last read."""
         return self._snapshot.tail_bytes if self._snapshot else 0
 
-    def read(self, work: Callable[[Snapshot], T]) -> T:
+    def read[T](self, work: Callable[[Snapshot], T]) -> T:
         while True:
             snapshot = None
             try:
@@ -59,7 +56,7 @@ class Reader:
             return held
         return Snapshot(self._catalog, held)
 
-    def query(self, work: Callable[[Frames], T]) -> T:
+    def query[T](self, work: Callable[[Frames], T]) -> T:
         def on_frames(snapshot: Snapshot) -> T:
             self._newest.expire()
             frames = self._frames

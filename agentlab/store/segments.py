@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
@@ -15,8 +15,6 @@ from agentlab.errors import AgentlabWarning, StoreError
 from agentlab.records.span import Span
 from agentlab.records.summary import Summary, summarise
 from agentlab.store.files import write_durably
-
-T = TypeVar("T")
 
 FILE_NAME = re.compile(r"([0-9a-f]{24})\.(?:spans|traces)\.parquet.*")
 _ROW_GROUP_BYTES = 1 << 20  # opening a trace decompresses one row group
@@ -67,7 +65,7 @@ class Segment(NamedTuple):
     bytes: int
 
     @classmethod
-    def write(cls, folder: Path, spans: pl.DataFrame, summaries: pl.DataFrame) -> "Segment":
+    def write(cls, folder: Path, spans: pl.DataFrame, summaries: pl.DataFrame) -> Segment:
         segment = cls(folder, os.urandom(12).hex(), summaries.height, int(spans.estimated_size()))
         rows = max(16, _ROW_GROUP_BYTES * spans.height // segment.bytes)
         try:
@@ -91,7 +89,7 @@ class Segment(NamedTuple):
     def scan(self, part: str = "spans") -> pl.LazyFrame:
         return pl.scan_parquet(self.file(part), glob=False, hive_partitioning=False)
 
-    def read(self, query: Callable[[pl.LazyFrame], T], part: str = "spans") -> T:
+    def read[T](self, query: Callable[[pl.LazyFrame], T], part: str = "spans") -> T:
         """Run a query over one of the files; a failure names the file."""
         try:
             return query(self.scan(part))
@@ -101,7 +99,7 @@ class Segment(NamedTuple):
             raise StoreError(f"The segment {self.file(part)} is damaged: {error}") from error
 
 
-def readable(segments: Iterable[Segment], read: Callable[[Segment], T], *, settled: bool) -> Iterator[T]:
+def readable[T](segments: Iterable[Segment], read: Callable[[Segment], T], *, settled: bool) -> Iterator[T]:
     """Read each segment, leaving out the damaged ones with a warning that names them.
 
     A missing file counts as damage only once the list of segments is known to be `settled`.

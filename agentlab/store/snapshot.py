@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,8 +19,6 @@ from agentlab.store.segments import (
     spans_of,
     summary_frame,
 )
-
-T = TypeVar("T")
 
 _PLACE = {"trace_id": pl.String, "segment": pl.String, "offset": pl.Int64, "span_count": pl.Int64}
 _MAX_CHUNKS = 4  # picking a page out of many more is slow
@@ -55,7 +53,7 @@ class _Listed(NamedTuple):
 class Stored:
     """The segments at one revision. One segment owns each trace; older copies are masked."""
 
-    def __init__(self, catalog: Catalog, previous: "Stored | None") -> None:
+    def __init__(self, catalog: Catalog, previous: Stored | None) -> None:
         folder = catalog.path / "segments"
         self.revision = catalog.counter("segments")
         self.segments = [
@@ -138,7 +136,7 @@ class Snapshot:
         superseded: The segment that holds that stored copy, by trace id.
     """
 
-    def __init__(self, catalog: Catalog, previous: "Snapshot | None") -> None:
+    def __init__(self, catalog: Catalog, previous: Snapshot | None) -> None:
         with catalog.transaction(write=False):
             if previous and previous.stored.revision == catalog.counter("segments"):
                 self.stored: Stored = previous.stored
@@ -198,7 +196,7 @@ class Snapshot:
     def has(self, trace_id: str) -> bool:
         return trace_id in self.recent or bool((self.stored.places["trace_id"] == trace_id).any())
 
-    def scan(self, query: Callable[[pl.LazyFrame], T]) -> Iterator[T]:
+    def scan[T](self, query: Callable[[pl.LazyFrame], T]) -> Iterator[T]:
         """Run a query over all spans, a segment at a time so that memory stays bounded."""
 
         def run(segment: Segment) -> T:

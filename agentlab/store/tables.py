@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
 from agentlab.records.payload import to_json
 from agentlab.store.catalog import Catalog
 
-T = TypeVar("T")
 _List = list  # the name is a method below
 
 
@@ -22,7 +21,7 @@ class Entry(NamedTuple):
     trace_id: str | None = None
 
 
-class Table(Generic[T]):
+class Table[T]:
     """The records of one collection."""
 
     def __init__(self, catalog: Catalog, name: str, kind: type[T], mask: Callable[[str], str]) -> None:

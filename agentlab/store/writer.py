@@ -4,13 +4,10 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from agentlab.errors import InputError
 from agentlab.records.span import Span
-
-if TYPE_CHECKING:
-    from agentlab.store.handle import Store
+lazy from agentlab.store.handle import Store
 
 BATCH_SECONDS = 0.1
 MAX_QUEUED_BYTES = 32 << 20
@@ -31,7 +28,7 @@ class Writer:
     The thread is not a daemon, so the interpreter waits for the last batch at exit.
     """
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._queue: deque[Span] = deque()
         self._unfinished: dict[object, Callable[[], Span]] = {}

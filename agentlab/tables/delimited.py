@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
+lazy from charset_normalizer import from_bytes
+
 from agentlab.errors import InputError
 from agentlab.tables.cells import FORMULA
 
@@ -19,8 +21,6 @@ _DECLARED = re.compile(r'"?sep=(.)"?[^\w\r\n]*(?:\r\n?|\n)', re.IGNORECASE)
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     if encoding is None:
-        from charset_normalizer import from_bytes
-
         # Long stretches of ASCII say nothing about the encoding, and would hide the bytes that do.
         telling = _LONG_ASCII.sub(rb"\1", data)
         matches = from_bytes(telling, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)

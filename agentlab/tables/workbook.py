@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
+lazy import openpyxl
+lazy from openpyxl.utils.escape import unescape
+lazy from python_calamine import SheetTypeEnum, SheetVisibleEnum, load_workbook
+
 from agentlab.errors import InputError
 from agentlab.tables.cells import cell_text
 from agentlab.tables.delimited import Row
@@ -94,8 +98,6 @@ def _is_sparse(sheet: Iterator[bytes]) -> bool:
 
 
 def _quickly(data: bytes, name: str) -> Iterator[tuple[str, Iterator[Row]]]:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum, load_workbook
-
     def rows(sheet: Any) -> Iterator[Row]:
         for number, cells in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else (), 1):
             yield number, [cell if type(cell) is str else _value_text(cell) for cell in cells]
@@ -111,8 +113,6 @@ def _value_text(value: Any) -> str | None:
 
 
 def _carefully(data: bytes, name: str) -> Iterator[tuple[str, Iterator[Row]]]:
-    from openpyxl import load_workbook
-
     def rows(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # writers often state them wrongly
         formulas = None
@@ -132,23 +132,19 @@ def _carefully(data: bytes, name: str) -> Iterator[tuple[str, Iterator[Row]]]:
         except Exception as error:
             raise _damaged(name, error) from None
 
-    for sheet in load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+    for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
         if sheet.sheet_state == "visible":
             yield sheet.title, rows(sheet)
 
 
 def _formulas(data: bytes, title: str) -> set[str]:
-    from openpyxl import load_workbook
-
-    sheet: Any = load_workbook(io.BytesIO(data), read_only=True)[title]
+    sheet: Any = openpyxl.load_workbook(io.BytesIO(data), read_only=True)[title]
     sheet.reset_dimensions()
     return {cell.coordinate for cells in sheet.iter_rows() for cell in cells if cell.data_type == "f"}
 
 
 def _shown(cell: Any) -> str | None:
     """A cell as it was typed: `007` and `15%`, not 7 and 0.15."""
-    from openpyxl.utils.escape import unescape
-
     value = cell.value
     if isinstance(value, str):
         return cell_text(unescape(value))

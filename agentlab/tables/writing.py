@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
+lazy from xlsxwriter import Workbook
 
 from agentlab.errors import InputError
 from agentlab.tables.cells import FORMULA, cell_text
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MAX_CELL = 32_767
 MAX_ROWS = 1_048_575
@@ -20,7 +20,7 @@ _CUT = "… [cut to fit a cell]"
 
 
 def write(
-    frames: "pl.DataFrame | Mapping[str, pl.DataFrame]", path: str | os.PathLike[str], *, cut: bool = False
+    frames: pl.DataFrame | Mapping[str, pl.DataFrame], path: str | os.PathLike[str], *, cut: bool = False
 ) -> Path:
     """Write a frame as csv or xlsx, by the path's ending, or several as the sheets of one xlsx file.
 
@@ -45,7 +45,7 @@ def write(
     return path
 
 
-def _write_csv(frame: "pl.DataFrame", path: Path) -> None:
+def _write_csv(frame: pl.DataFrame, path: Path) -> None:
     def guarded(value: Any) -> Any:
         text = repr(value) if isinstance(value, float) and math.isfinite(value) else cell_text(value)
         return "'" + text if text and FORMULA.match(text) else text
@@ -57,10 +57,7 @@ def _write_csv(frame: "pl.DataFrame", path: Path) -> None:
         writer.writerows(map(guarded, row) for row in frame.iter_rows())
 
 
-def _write_xlsx(frames: "dict[str, pl.DataFrame]", path: Path, cut: bool) -> None:
-    import polars as pl
-    from xlsxwriter import Workbook
-
+def _write_xlsx(frames: dict[str, pl.DataFrame], path: Path, cut: bool) -> None:
     for frame in frames.values():
         if frame.height > MAX_ROWS:
             raise InputError(
@@ -98,7 +95,7 @@ def _write_text(sheet: Any, y: int, x: int, text: str) -> None:
         sheet.write_string(y, x, text)
 
 
-def _fitted(text: str, y: int, frame: "pl.DataFrame", x: int, cut: bool) -> str:
+def _fitted(text: str, y: int, frame: pl.DataFrame, x: int, cut: bool) -> str:
     if len(text) <= MAX_CELL:
         return text
     if cut:

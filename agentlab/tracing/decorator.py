@@ -3,15 +3,15 @@
 import functools
 import inspect
 import sys
-from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, TypeVar, overload
+from annotationlib import Format
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from typing import Any, overload
 
 from agentlab.errors import InputError
 from agentlab.records.payload import from_json, to_json
 from agentlab.tracing.live import LiveSpan
 from agentlab.tracing.scope import Carried, Scope, current_scope
 
-F = TypeVar("F", bound=Callable[..., Any])
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
@@ -22,9 +22,9 @@ interceptable: set[str] = set()
 
 
 @overload
-def trace(function: F, /, *, name: str | None = None, kind: str = "chain") -> F: ...
+def trace[F: Callable[..., Any]](function: F, /, *, name: str | None = None, kind: str = "chain") -> F: ...
 @overload
-def trace(*, name: str | None = None, kind: str = "chain") -> Callable[[F], F]: ...
+def trace[F: Callable[..., Any]](*, name: str | None = None, kind: str = "chain") -> Callable[[F], F]: ...
 def trace(function: Any = None, /, *, name: str | None = None, kind: str = "chain") -> Any:
     """Make each call of a function a span, with its arguments, result and any exception.
 
@@ -45,7 +45,7 @@ def trace(function: Any = None, /, *, name: str | None = None, kind: str = "chai
     return wrap(Target(function, name, str(kind).lower()))
 
 
-def wrap(target: "Target") -> Any:
+def wrap(target: Target) -> Any:
     """A function of the same shape as the target's, whose calls go through `start` and `call`."""
     shapes = (target.function, type(target.function).__call__)
     if any(map(inspect.isasyncgenfunction, shapes)):
@@ -60,6 +60,14 @@ def wrap(target: "Target") -> Any:
     return wrapper
 
 
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Annotations stay text, since they may name what does not exist yet, or only for a type checker."""
+    try:
+        return inspect.signature(function, annotation_format=Format.STRING).parameters
+    except TypeError, ValueError:  # some built-ins have no signature
+        return {}
+
+
 class Target:
     """A traced function, and how to name the arguments of a call to it."""
 
@@ -69,10 +77,7 @@ class Target:
         self.kind = kind
         if kind in _INTERCEPTED:
             interceptable.add(self.name)
-        try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):  # some built-ins have no signature
-            parameters = []
+        parameters = parameters_of(function).values()
         self._names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
         self._receiver = self._names[0] if self._names[:1] in (["self"], ["cls"]) else None
@@ -138,7 +143,7 @@ class _Iteration:
             self._chunks.append(chunk if isinstance(chunk, str) else from_json(to_json(chunk)))
         return chunk
 
-    def __enter__(self) -> "_Iteration":
+    def __enter__(self) -> _Iteration:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, stack: object) -> None:
@@ -148,7 +153,7 @@ class _Iteration:
         self._live.end(GeneratorExit() if self.stopped else error)
 
 
-def _stand_in(result: Any) -> Generator[Any, Any, None]:
+def _stand_in(result: Any) -> Generator[Any, Any]:
     """Yield what an interceptor gave in place of a generator."""
     yield from result if isinstance(result, list) else [result]
 

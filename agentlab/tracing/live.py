@@ -17,6 +17,9 @@ from typing import Any, Protocol, Self
 from msgspec.structs import replace
 from opentelemetry import context as otel
 from opentelemetry.trace import StatusCode, set_span_in_context
+lazy from opentelemetry.sdk.resources import Resource
+lazy from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
+lazy from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from agentlab.errors import InputError
 from agentlab.records.payload import clean_text, from_json, to_json
@@ -164,7 +167,7 @@ class LiveSpan:
                     if not 0 <= number < 2**40:
                         raise ValueError
                     setattr(self._record, field, number if field == "cost" else int(number))
-                except (TypeError, ValueError, OverflowError):
+                except TypeError, ValueError, OverflowError:
                     log.warning("agentlab ignored %s=%r, which is not an amount.", field, value)
 
     def set_error(self, message: str) -> None:
@@ -284,10 +287,6 @@ def _is_worker_process() -> bool:
 
 @cache
 def _tracer() -> Any:
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
-    from opentelemetry.sdk.trace.id_generator import IdGenerator
-
     class Ids(IdGenerator):
         def generate_span_id(self) -> int:
             return _random.getrandbits(64) or 1

@@ -6,6 +6,8 @@ from contextlib import aclosing, contextmanager
 from types import ModuleType
 from typing import Any
 
+lazy import wrapt
+
 from agentlab.records.payload import parse_json
 from agentlab.tracing.live import LiveSpan
 from agentlab.tracing.openai_replies import record_reply, reply_of_stream
@@ -21,8 +23,6 @@ _ENDPOINTS = (
 
 def instrument_when_imported() -> None:
     """Importing `openai` takes a second, so it is left to the program that uses it."""
-    import wrapt
-
     wrapt.register_post_import_hook(_instrument, "openai._base_client")
 
 
@@ -59,7 +59,7 @@ class _Call:
                 self._live.set_usage(model=body.get("model"))
                 break
 
-    def __enter__(self) -> "_Call":
+    def __enter__(self) -> _Call:
         if self._live:
             self._live.__enter__()
         return self

@@ -35,7 +35,7 @@ class _OpenTrace:
     calls: list[Span] = field(default_factory=list)
 
 
-_attached: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_attached: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class _Bridge(SpanProcessor):

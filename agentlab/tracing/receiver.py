@@ -16,6 +16,8 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 import msgspec
+lazy from google.protobuf.wrappers_pb2 import StringValue
+lazy from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agentlab.errors import InputError, StoreError
 from agentlab.formats import jsonstream, otlp
@@ -173,8 +175,6 @@ class _Handler(BaseHTTPRequestHandler):
             partial = {"partialSuccess": {"rejectedSpans": str(len(batch.problems)), "errorMessage": message}}
             self._send(HTTPStatus.OK, msgspec.json.encode(partial if message else {}), {})
             return
-        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-
         reply = ExportTraceServiceResponse()
         if message:
             reply.partial_success.rejected_spans = len(batch.problems)
@@ -274,8 +274,6 @@ class _Handler(BaseHTTPRequestHandler):
             raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, message, {"Retry-After": "1"}) from None
 
     def _refuse(self, refusal: _RefusedError) -> None:
-        from google.protobuf.wrappers_pb2 import StringValue
-
         # A google.rpc.Status with its message alone, which is field 2 where a StringValue has field 1.
         status = b"\x12" + StringValue(value=str(refusal)).SerializeToString()[1:]
         body = msgspec.json.encode({"message": str(refusal)}) if self.is_json else status

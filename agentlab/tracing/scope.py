@@ -8,16 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 from opentelemetry import context as otel
 
 from agentlab.privacy import Privacy
 from agentlab.records.span import Span
 from agentlab.store import Store
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 Interceptor = Callable[[str, dict[str, Any], Callable[[], Any]], Any]
 """Called as `(tool name, arguments, proceed)` in place of a tool; `proceed()` runs the tool."""
@@ -34,7 +31,7 @@ class Scope:
     privacy: Privacy | None = None
     listeners: tuple[Callable[[Span], object], ...] = ()
     interceptors: tuple[Interceptor, ...] = ()
-    outer: "Scope | None" = None
+    outer: Scope | None = None
     ended: bool = False
 
     def started(self, key: object, snapshot: Callable[[], Span]) -> None:
@@ -118,7 +115,7 @@ class Carried:
     __enter__ = __exit__ = swap
 
 
-def in_context(function: Callable[P, R]) -> Callable[P, R]:
+def in_context[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Bind a function to the current span and recording, to run on another thread.
 
     `ThreadPoolExecutor` and new threads need no help. This is for other pools and queues.
@@ -140,7 +137,7 @@ def follow_threads() -> None:
     start = threading.Thread.start
 
     @functools.wraps(submit)
-    def submit_in_context(
+    def submit_in_context[R](
         self: ThreadPoolExecutor, fn: Callable[..., R], /, *args: Any, **kwargs: Any
     ) -> Any:
         if type(self).__name__ == "InterpreterPoolExecutor":  # it pickles its tasks

@@ -47,7 +47,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     reviews: tuple[Review, ...] = ()
 
     @classmethod
-    def of(cls, case: Case, answer: Answer | None) -> "Card":
+    def of(cls, case: Case, answer: Answer | None) -> Card:
         card = cls(case_id=case.case_id, question=case.question, expected=case.expected, history=case.history)
         if answer is None:
             return card

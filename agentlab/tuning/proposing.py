@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -19,9 +18,6 @@ from agentlab.progress import progress
 from agentlab.tuning import drafting
 from agentlab.tuning.guidelines import Guidelines
 from agentlab.tuning.records import Ledger, Review, Rule
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def propose(
@@ -86,7 +82,7 @@ def _look_for_contradictions(ledger: Ledger, rules: list[Rule], model: Model, lo
         _each(model, "Comparing", [rule for rule in rules if rule.contradicts is None], look, keep)
 
 
-def _each(
+def _each[T, R](
     model: Model | None, title: str, items: Sequence[T], work: Callable[[T], R], keep: Callable[[T, R], None]
 ) -> None:
     errors: list[ModelError] = []

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
@@ -14,8 +14,6 @@ from agentlab.privacy import mask_credentials
 from agentlab.records.assessment import new_id
 from agentlab.records.payload import clean_text
 from agentlab.store import Store
-
-T = TypeVar("T")
 
 Verdict = Literal["good", "bad", "skip"]
 Why = Literal["varied", "uncovered", "low_confidence", "skipped", "undone"]
@@ -144,7 +142,7 @@ class Settings(msgspec.Struct, kw_only=True):
     locked: list[str] = []
 
 
-class Shelf(Generic[T]):
+class Shelf[T]:
     """One agent's records in a table."""
 
     def __init__(self, store: Store, name: str, kind: type[T], agent: str, *, mask: bool = False) -> None:

@@ -101,8 +101,8 @@ def test_a_repository_is_asked_once_for_the_file_that_was_named(tmp_path, monkey
 
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path), raising=False)
-    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda repository: files)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("agentlab.models.local.weights.list_repo_files", lambda repository: files)
+    monkeypatch.setattr("agentlab.models.local.weights.hf_hub_download", download)
     assert weights.find("owner/m").name == weights.find("owner/m").name == "m-Q4_K_M.gguf"
     assert weights.find("owner/m:q8_0").name == "m-Q8_0-00001-of-00002.gguf"
     assert len(fetched) == 3

@@ -16,7 +16,7 @@ from agentlab.evaluation.judges.rubrics import (
     turns_effective,
 )
 
-__all__ = [
+__all__: list[str] = [
     "Judge",
     "boundaries",
     "clarity",

@@ -105,7 +105,7 @@ def own_json(reply: Reply, shown: str) -> Any:
             break
         try:
             found, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             break
         own = own if _squeezed(text[opening.start() : end]) in seen else found
     raise unreadable

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
+lazy from filelock import BaseFileLock
 
 from agentlab.fingerprint import digest
 from agentlab.records.assessment import new_id
 from agentlab.store import Store
 from agentlab.store.tables import Table
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 
 class _Notice(msgspec.Struct, frozen=True):
@@ -61,7 +58,7 @@ def _notices(store: Store) -> Table[_Notice]:
     return store.table("watchers", _Notice)
 
 
-def _lock(store: Store, watcher_id: str) -> "BaseFileLock":
+def _lock(store: Store, watcher_id: str) -> BaseFileLock:
     return store.lock(f"watcher-{digest(watcher_id)}")
 
 

@@ -4,10 +4,11 @@ import inspect
 import time
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+lazy import polars as pl
 
 from agentlab.errors import InputError, NotFoundError
 from agentlab.evaluation import judges
@@ -20,9 +21,6 @@ from agentlab.records.assessment import check_name
 from agentlab.records.payload import from_json, to_json
 from agentlab.records.span import utc
 from agentlab.store import Entry, Store
-
-if TYPE_CHECKING:
-    import polars as pl
 
 CODE = "code"
 KINDS: dict[str, Callable[..., Judge]] = {
@@ -141,9 +139,7 @@ class SavedScorers:
             )
         return found
 
-    def frame(self) -> "pl.DataFrame":
-        import polars as pl
-
+    def frame(self) -> pl.DataFrame:
         texts = dict.fromkeys(("name", "kind", "description", "model"), pl.String)
         schema = texts | {"enabled": pl.Boolean, "sample_rate": pl.Float64, "where": pl.String}
         rows = [

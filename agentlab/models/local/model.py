@@ -57,7 +57,7 @@ class LocalModel(Model):
         server = serve(self.name, self.path, self.context, template=template)
         return server.url, server.key
 
-    def _call(self, request: dict[str, Any]) -> Generator[Delta, None, None]:
+    def _call(self, request: dict[str, Any]) -> Generator[Delta]:
         if os.getpid() == self._owner and (address := self._serve()) != (self.base_url, self._key):
             self.base_url, self._key = address  # the server died, and a new one has started
             self._connect()

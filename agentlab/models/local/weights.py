@@ -5,8 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
+lazy from httpx2 import HTTPError
+lazy from huggingface_hub import cached_assets_path, hf_hub_download, list_repo_files
 
 from agentlab.errors import InputError, MissingExtraError, ModelError
+lazy from agentlab.models.local.convert import convert
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -40,8 +43,6 @@ def find(source: str) -> Path:
     if not named or named[1].lower().endswith(".gguf") or path.exists():
         raise InputError(f"There is no file {source!r}; give a .gguf file or a repository as 'owner/name'.")
 
-    from httpx2 import HTTPError
-
     try:
         if is_smollm(source) or source == ENCODER:
             return _converted(source)
@@ -66,14 +67,10 @@ def choose(repository: str, files: list[str], wanted: str) -> list[str]:
 
 
 def _folder(source: str) -> Path:
-    from huggingface_hub import cached_assets_path
-
     return Path(cached_assets_path("agentlab", re.sub(r"[/:]", "--", source), "gguf"))
 
 
 def _downloaded(repository: str, wanted: str) -> Path:
-    from huggingface_hub import hf_hub_download, list_repo_files
-
     # Which file was chosen is noted, so that later starts need no network.
     note = _folder(f"{repository}:{wanted}") / "path.txt"
     if note.exists() and (held := Path(note.read_text("utf-8"))).is_file():
@@ -86,10 +83,6 @@ def _downloaded(repository: str, wanted: str) -> Path:
 
 
 def _converted(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    from agentlab.models.local.convert import convert
-
     target = _folder(repository) / ("q8_0.gguf" if repository == ENCODER else "q4_0.gguf")
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():

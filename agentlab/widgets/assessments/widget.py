@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas as pd
+lazy import polars as pl
 
 from agentlab.errors import InputError
 from agentlab.records.assessment import check_name
@@ -11,12 +14,7 @@ from agentlab.store import Store
 from agentlab.widgets.base import Language, static
 from agentlab.widgets.explorer import tree
 from agentlab.widgets.explorer.browsing import Browsing
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import polars as pl
-
-    from agentlab.lab import Lab
+lazy from agentlab.lab import Lab
 
 
 class Assessments(Browsing):
@@ -38,8 +36,8 @@ class Assessments(Browsing):
 
     def __init__(
         self,
-        traces: "Trace | Iterable[Trace | str] | pl.DataFrame | pd.DataFrame",
-        lab: "Lab | None" = None,
+        traces: Trace | Iterable[Trace | str] | pl.DataFrame | pd.DataFrame,
+        lab: Lab | None = None,
         *,
         name: str = "helpful",
         author: str | None = None,
@@ -57,7 +55,7 @@ class Assessments(Browsing):
         return self._trace(self.trace_ids[self._here()])
 
     @property
-    def frame(self) -> "pl.DataFrame":
+    def frame(self) -> pl.DataFrame:
         """Everyone's current assessments of these traces, as `lab.assessments()` gives them."""
         frame = self._store.assessment_frame()
         return frame.filter(frame["trace_id"].is_in(self.trace_ids))
@@ -127,7 +125,7 @@ class Assessments(Browsing):
         return f"Assessments(traces={len(self.trace_ids)})"
 
 
-def _resolve(traces: Any, lab: "Lab | None") -> tuple[Store, list[str]]:
+def _resolve(traces: Any, lab: Lab | None) -> tuple[Store, list[str]]:
     if hasattr(traces, "columns"):
         column = next((name for name in ("trace_id", "candidate_trace_id") if name in traces.columns), None)
         if column is None:

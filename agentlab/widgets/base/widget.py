@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import anywidget
 import traitlets
@@ -16,10 +16,8 @@ from agentlab.widgets.base.errors import describe
 from agentlab.widgets.base.values import Values
 from agentlab.widgets.base.wire import encode
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
 
-
-def in_background(handler: Handler) -> Handler:
+def in_background[Handler: Callable[..., Any]](handler: Handler) -> Handler:
     """Answer a request from a thread, so that the kernel stays free while it waits on a model."""
     handler.__dict__["in_background"] = True
     return handler

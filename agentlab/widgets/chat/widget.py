@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentlab.agents import Agent, Turn
 from agentlab.agents.registry import Agents
@@ -14,9 +14,7 @@ from agentlab.widgets.base import Language, static
 from agentlab.widgets.base.values import preview
 from agentlab.widgets.chat.turns import turn_view
 from agentlab.widgets.explorer.browsing import Browsing
-
-if TYPE_CHECKING:
-    from agentlab.lab import Lab
+lazy from agentlab.lab import Lab
 
 FEEDBACK = "helpful"
 """The name under which thumbs are saved."""
@@ -44,7 +42,7 @@ class Chat(Browsing):
     def __init__(
         self,
         agent: Callable[..., Any],
-        lab: "Lab | None" = None,
+        lab: Lab | None = None,
         *,
         conversation_id: str | None = None,
         author: str | None = None,
@@ -141,7 +139,7 @@ class Chat(Browsing):
         return f"Chat({self.agent.name!r}, turns={len(self.conversation.turns)})"
 
 
-def _registered(function: Callable[..., Any], lab: "Lab | None") -> Agent:
+def _registered(function: Callable[..., Any], lab: Lab | None) -> Agent:
     if not callable(function):
         raise InputError(
             f"The agent is {function!r:.80}; give a function of the question, or `lab.agent(...)`."

@@ -11,6 +11,8 @@ from agentlab.widgets.assessments.editing import Assessing
 from agentlab.widgets.base import Language
 from agentlab.widgets.explorer import payloads, tree
 from agentlab.widgets.explorer.records import record_cards
+lazy from agentlab.operations.cards import CAUSE_LABELS
+lazy from agentlab.operations.rejections import reject, withdraw
 
 _RETRIEVALS = 10
 _CARDS = 30  # in one reply
@@ -96,19 +98,13 @@ class Browsing(Assessing):
         return {"cards": cards[start : start + _CARDS], "left": max(0, len(cards) - start - _CARDS)}
 
     def _on_rejection_choices(self, trace_id: str) -> dict[str, Any]:
-        from agentlab.operations.cards import CAUSE_LABELS
-
         tickets = [card for card in self._cards(self._trace(trace_id)) if card.kind == "task"]
         return {"causes": CAUSE_LABELS, "tasks": [(card.task_id, card.title) for card in tickets]}
 
     def _on_reject(self, trace_id: str, reason: str, **details: Any) -> None:
-        from agentlab.operations.rejections import reject
-
         reject(self._store, trace_id, reason, author=self.author, **details)
 
     def _on_withdraw(self, trace_id: str, task_id: str | None) -> None:
-        from agentlab.operations.rejections import withdraw
-
         withdraw(self._store, trace_id, task_id=task_id)
 
 

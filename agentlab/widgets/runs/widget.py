@@ -1,7 +1,7 @@
 """The `Runs` widget."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 import traitlets
@@ -15,9 +15,7 @@ from agentlab.widgets.runs.answers import Answers
 from agentlab.widgets.runs.cases import Cases
 from agentlab.widgets.runs.overview import figure_text, in_order, page_of
 from agentlab.widgets.traces.versions import describe_version
-
-if TYPE_CHECKING:
-    from agentlab.lab import Lab
+lazy from agentlab.lab import Lab
 
 _PAGE = 25
 
@@ -35,9 +33,9 @@ class Runs(Browsing):
     """
 
     _script = Path(__file__).with_name("runs.js")
-    selected_ids: "traitlets.List[str]" = traitlets.List(traitlets.Unicode())
+    selected_ids: traitlets.List[str] = traitlets.List(traitlets.Unicode())
 
-    def __init__(self, lab: "Lab", *, author: str | None = None, language: Language | None = None) -> None:
+    def __init__(self, lab: Lab, *, author: str | None = None, language: Language | None = None) -> None:
         if not hasattr(lab, "get_run"):
             raise InputError(f"{type(lab).__name__} is not a lab; give `Runs(lab)`.")
         self._lab = lab

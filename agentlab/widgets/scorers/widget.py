@@ -1,7 +1,7 @@
 """The `Scorers` widget."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -10,9 +10,7 @@ from agentlab.evaluation.online import KINDS, SavedScorer, presence
 from agentlab.records.assessment import MAX_NAME, check_name
 from agentlab.widgets.base import Language, Widget, in_background, static
 from agentlab.widgets.scorers.cards import WORDS, activity, card
-
-if TYPE_CHECKING:
-    from agentlab.lab import Lab
+lazy from agentlab.lab import Lab
 
 
 class Scorers(Widget):
@@ -25,7 +23,7 @@ class Scorers(Widget):
 
     _script = Path(__file__).with_name("scorers.js")
 
-    def __init__(self, lab: "Lab", *, language: Language | None = None) -> None:
+    def __init__(self, lab: Lab, *, language: Language | None = None) -> None:
         if not hasattr(lab, "save_scorer"):
             raise InputError(f"{type(lab).__name__} is not a lab; give `Scorers(lab)`.")
         self._lab = lab

@@ -4,11 +4,10 @@ from typing import Any
 
 from agentlab.store import Store
 from agentlab.widgets.base.values import Values
+lazy from agentlab.agents import find_config
 
 
 def describe_version(store: Store, version: str, name: str | None, values: Values) -> dict[str, Any] | None:
-    from agentlab.agents import find_config  # slow to import, and most tables never open a version
-
     config = find_config(store, version, name)
     if config is None:
         return None

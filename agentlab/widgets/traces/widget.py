@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 import traitlets
@@ -13,9 +13,8 @@ from agentlab.store.labels import GROUPS
 from agentlab.widgets.base import Language, static
 from agentlab.widgets.explorer.browsing import Browsing
 from agentlab.widgets.traces.listing import Listing, Query
-
-if TYPE_CHECKING:
-    from agentlab.lab import Lab
+lazy from agentlab.lab import Lab
+lazy from agentlab.widgets.traces.versions import describe_version
 
 _BEFORE_LABELS = (
     "trace_id",
@@ -50,11 +49,11 @@ class Traces(Browsing):
     """
 
     _script = Path(__file__).with_name("traces.js")
-    selected_ids: "traitlets.List[str]" = traitlets.List(traitlets.Unicode())
+    selected_ids: traitlets.List[str] = traitlets.List(traitlets.Unicode())
 
     def __init__(
         self,
-        lab: "Lab",
+        lab: Lab,
         where: str | None = None,
         *,
         search: str | None = None,
@@ -134,8 +133,6 @@ class Traces(Browsing):
         self.selected_ids = [*kept, *ids] if selected and ids else kept
 
     def _on_version(self, version: str, name: str) -> dict[str, Any] | None:
-        from agentlab.widgets.traces.versions import describe_version
-
         return describe_version(self._store, version, name, self._values)
 
     def _static(self) -> str:

@@ -53,7 +53,7 @@ def run_arm(replies, task, seed, arm, count, options):
         )
     corrected = {said.item.topic for said in reviews if not said.good}
     return {
-        "right": list(map(task.is_right, task.test, answers)),
+        "right": list(map(task.is_right, task.test, answers, strict=True)),
         "unrelated": [item.topic not in corrected for item in task.test],
         "calls": replies.calls - len(task.test),
         "answers": answers,

@@ -1,9 +1,0 @@
-from .assessments.widget import Assessments as Assessments
-from .chat.widget import Chat as Chat
-from .deck.widget import ReviewDeck as ReviewDeck
-from .explorer.widget import Explorer as Explorer
-from .runs.widget import Runs as Runs
-from .scorers.widget import Scorers as Scorers
-from .traces.widget import Traces as Traces
-from .tuning.widget import Tuning as Tuning
-from .weekly.widget import WeeklyReview as WeeklyReview
