@@ -1,3 +1,5 @@
+import inspect
+import os
 import signal
 import subprocess
 import sys
@@ -29,41 +31,37 @@ def test_an_interrupt_keeps_finished_cases_and_resuming_repeats_none(lab, cases,
     assert (lab.runs().height, lab.traces().height, lab.assessments().height) == (1, 4, 4)
 
 
-KILLED = """
+def mortal(question):
+    if question == "c" and __name__ == "__main__":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return f"{question.upper()}{' ' * (__name__ == '__main__')}"  # a space marks the first process's answers
+
+
+KILLED = f"""
 import os, signal, sys
 import agentlab as al
 
-def agent(question):
-    return os.kill(os.getpid(), signal.SIGKILL) if question == "c" else question.upper()
-
-al.Lab(sys.argv[1]).evaluate(agent, "letters", al.scorers.exact(), version="v1", concurrency=1)
+{inspect.getsource(mortal)}
+al.Lab(sys.argv[1]).evaluate(mortal, "letters", al.scorers.exact(), version="v1", concurrency=1)
 """
 
 
 def test_a_killed_run_resumes_in_another_process(lab, cases, exact):
     assert subprocess.run([sys.executable, "-c", KILLED, lab.path], check=False).returncode == -signal.SIGKILL
-    run, asked = lab.get_run("v1"), []
-
-    def agent(question):
-        asked.append(question)
-        return question.upper()
-
+    run = lab.get_run("v1")
     assert run.state == lab.runs()["state"][0] == "interrupted"
     with pytest.raises(al.InputError, match="2 cases to run"):
         run.resume()
     with pytest.raises(al.InputError, match="not the scorer"):
-        run.resume(agent, al.scorers.exact(ignore_case=True))
+        run.resume(mortal, al.scorers.exact(ignore_case=True))
     with pytest.raises(al.InputError, match="still needs its scorer 'exact'"):
-        run.resume(agent)
+        run.resume(mortal)
     with pytest.raises(al.InputError, match="resume"):
         run.rescore(exact)
 
-    run.resume(agent, exact)
-    assert (sorted(asked), run.results["passed"].sum(), lab.traces("scores.exact").height) == (
-        ["c", "d"],
-        4,
-        4,
-    )
+    run.resume(mortal, exact)
+    assert run.results["answer"].to_list() == ["A ", "B ", "C", "D"]
+    assert (run.results["passed"].sum(), lab.traces("scores.exact").height) == (4, 4)
 
 
 def test_an_answer_whose_scoring_was_interrupted_is_only_scored(lab, cases):

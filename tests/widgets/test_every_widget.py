@@ -99,6 +99,7 @@ def test_markup_shows_as_text_and_nothing_is_fetched(lab, notebook):
     assert notebook.page.evaluate("window.ran") is None
 
 
+@pytest.mark.filterwarnings("ignore:Python3Lexer is deprecated")  # nbconvert's own use of Pygments
 def test_an_exported_notebook_keeps_a_readable_view(lab, notebook):
     lab.store.add_spans([*resize(), span(0, "other", inputs=MARKUP)])
     lab.add_expectation(trace_id(1), "price", "About 50 a month")

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers import get_lexer_by_alias
 from pygments.util import ClassNotFound
 
 _LINK = re.compile(r"https?://|mailto:|agentlab-media:|data:image/", re.IGNORECASE)
@@ -63,6 +63,7 @@ def _highlight(code: str, language: str, _attributes: str) -> str:
 @cache
 def _lexer(language: str) -> Lexer | None:
     try:
-        return get_lexer_by_name(language)
+        lexer: Lexer = get_lexer_by_alias(language)
     except ClassNotFound:
         return None
+    return lexer
