@@ -49,7 +49,7 @@ export class Spans {
    */
   steps(at) {
     const found = [];
-    for (let next = at + 1; next < (at < 0 ? this.size : this.end[at]); ) {
+    for (let next = at + 1; next < (at < 0 ? this.size : this.end[at]);) {
       if (this.plumbing.has(next)) {
         next++;
       } else {
