@@ -12,7 +12,6 @@ lazy from agentlab.operations import Task, frames, rejections, task, tickets
 lazy from agentlab.operations.records import Status
 lazy from agentlab.operations.rejections import Rejection, reject, withdraw
 lazy from agentlab.operations.review import WeeklyReview
-lazy from agentlab.operations.tickets import update
 lazy from agentlab.operations.values import Fields
 
 
@@ -40,7 +39,7 @@ class OperationMethods(LabBase):
         A task that is completed here counts as handed to a person, unless `by_person` is False.
         """
         said = {"outcome": outcome, "follow_up": follow_up, "reason": reason, "owner": owner}
-        update(self.store, task_id, status=status, by_person=by_person, fields=fields, **said)
+        tickets.update(self.store, task_id, status=status, by_person=by_person, fields=fields, **said)
 
     def reject(
         self,

@@ -18,7 +18,6 @@ from agentlab.reports.language import Language, figure, said, t, written_in
 from agentlab.reports.page import Page
 lazy from agentlab.models import Model
 lazy from agentlab.reports import figures
-lazy from agentlab.reports.figures import BASELINE, PALETTE
 
 USAGE = {
     "latency": ("duration_ms", "Time", numbers.duration, "ms"),
@@ -199,7 +198,7 @@ def pins(labels: Sequence[str], runs: Sequence[Run]) -> Section:
 
 
 def _colors(runs: Sequence[Run]) -> list[str]:
-    defaults = ([BASELINE] if len(runs) > 1 else []) + list(PALETTE) * len(runs)
+    defaults = ([figures.BASELINE] if len(runs) > 1 else []) + list(figures.PALETTE) * len(runs)
     return [color or default for color, default in zip((r.info.color for r in runs), defaults, strict=False)]
 
 
